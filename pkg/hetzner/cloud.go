@@ -1,0 +1,122 @@
+// Package hetzner is the way to the Hetzner Cloud API, within its rate limit.
+package hetzner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"os"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Token is an API token and where it came from. Only the source is ever shown.
+type Token struct {
+	Secret string
+	Source string
+}
+
+func (t Token) String() string { return t.Source }
+
+// Cloud hands out one Project for each token, so that a project is listed once in a run.
+type Cloud struct {
+	patience time.Duration
+	note     func(string)
+	requests atomic.Int64
+
+	mu       sync.Mutex
+	projects map[string]*Project
+}
+
+// NewCloud returns a Cloud whose calls each take at most patience. Waits are told to note.
+func NewCloud(patience time.Duration, note func(string)) *Cloud {
+	return &Cloud{patience: patience, note: note, projects: map[string]*Project{}}
+}
+
+// Requests returns how many requests were sent, retries included.
+func (c *Cloud) Requests() int64 { return c.requests.Load() }
+
+// Project returns the project of a token. An empty token stands for the user's own.
+func (c *Cloud) Project(token Token) (*Project, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	// A Secret made with echo ends in a newline.
+	key := strings.TrimSpace(token.Secret)
+	if project, ok := c.projects[key]; ok {
+		return project, nil
+	}
+	var contextEndpoint string
+	if key == "" {
+		var err error
+		if token, contextEndpoint, err = userToken(); err != nil {
+			return nil, err
+		}
+	}
+	project := &Project{
+		source:   token.Source,
+		patience: c.patience,
+		client: hcloud.NewClient(
+			hcloud.WithToken(strings.TrimSpace(token.Secret)),
+			hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), contextEndpoint, hcloud.Endpoint)),
+			hcloud.WithApplication("kubectl-machines", ""),
+			hcloud.WithHTTPClient(&http.Client{Transport: newThrottle(&c.requests, c.note)}),
+		),
+	}
+	c.projects[key] = project
+	return project, nil
+}
+
+// Project is the part of the cloud that one token can see.
+type Project struct {
+	client   *hcloud.Client
+	source   string
+	patience time.Duration
+
+	servers     once[*Servers]
+	serverTypes once[[]*hcloud.ServerType]
+}
+
+func (p *Project) String() string { return "the Hetzner project of " + p.source }
+
+// once remembers a listing, and its failure too: asking again for every Machine would spend
+// the rate limit and multiply the wait.
+type once[T any] struct {
+	sync.Once
+	value T
+	err   error
+}
+
+func (o *once[T]) get(ctx context.Context, p *Project, attempt string, list func(context.Context) (T, error)) (T, error) {
+	o.Do(func() {
+		ctx, cancel := context.WithTimeout(ctx, p.patience)
+		defer cancel()
+		if o.value, o.err = list(ctx); o.err != nil {
+			o.err = p.explain(attempt, o.err)
+		}
+	})
+	return o.value, o.err
+}
+
+func (p *Project) explain(attempt string, err error) error {
+	problem := func(reason string, cause error, next string) error {
+		return plan.Failf(reason, "%s in %s: %w", attempt, p, cause).Thenf("%s, then %s", next, plan.RunAgain)
+	}
+	switch {
+	case errors.Is(err, errRateLimited):
+		return problem("RateLimited", errRateLimited, "wait for the limit to refill at one request a second, or raise --timeout")
+	case hcloud.IsError(err, hcloud.ErrorCodeUnauthorized):
+		return problem("TokenRejected", fmt.Errorf("401: %w", err), "put a valid token in "+p.source)
+	case hcloud.IsError(err, hcloud.ErrorCodeForbidden, "token_readonly"):
+		return problem("TokenRejected", fmt.Errorf("403: %w", err), "put a token with read and write access in "+p.source)
+	default:
+		return problem("CloudError", err, "check Hetzner's status and your connection")
+	}
+}

@@ -1,0 +1,125 @@
+// Package kube is the way to the API server: paged lists, guarded writes and the run's Lease.
+package kube
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"path"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/client-go/dynamic"
+	"k8s.io/client-go/rest"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// FieldManager does not start with "kubectl", since Flux takes over the fields of such managers.
+const FieldManager = "machines-plugin"
+
+// Client talks to one cluster, as the user.
+type Client struct {
+	rest rest.Interface
+	// lease is set while this client holds the run's Lease.
+	lease atomic.Pointer[lease]
+}
+
+// Connect returns a client for a server that has answered once, so that a later 404 means
+// that a thing is absent, not that the address is wrong. The server's warnings go to warn.
+func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Client, error) {
+	config = dynamic.ConfigFor(config)
+	config.QPS = -1 // --concurrency bounds the load, and the server has its own fair queues.
+	config.WarningHandlerWithContext = warningHandler(warn)
+	if config.Timeout == 0 {
+		config.Timeout = time.Minute // The server gives up then too.
+	}
+	client, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("read the kubeconfig: %w", err)
+	}
+	if err := client.Get().AbsPath("/api").Do(ctx).Error(); err != nil {
+		return nil, plan.Failf("Unreachable", "reach the cluster at %s: %w", config.Host, err).
+			Thenf("check --kubeconfig and --context, and that `kubectl version` works")
+	}
+	return &Client{rest: client}, nil
+}
+
+type warningHandler func(string)
+
+func (warn warningHandler) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
+	// Old controllers lock an Endpoints object. That we look for one is nothing the user can mend.
+	if !strings.HasPrefix(text, "v1 Endpoints is deprecated") {
+		warn(text)
+	}
+}
+
+// Resources asks discovery what a group and version serve. Every user may ask, and unlike a
+// forbidden list the answer tells absent from unknown.
+func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
+	var list metav1.APIResourceList
+	raw, err := read(c.rest.Get().AbsPath(groupPath(gv)).Do(ctx))
+	if apierrors.IsNotFound(err) {
+		return nil, nil
+	}
+	if err == nil {
+		err = json.Unmarshal(raw, &list)
+	}
+	if err != nil {
+		return nil, explain("discover "+gv.String(), err)
+	}
+	return list.APIResources, nil
+}
+
+func groupPath(gv schema.GroupVersion) string {
+	if gv.Group == "" {
+		return path.Join("/api", gv.Version)
+	}
+	return path.Join("/apis", gv.Group, gv.Version)
+}
+
+// read prefers Error to Raw's error, because only Error decodes the server's Status.
+func read(result rest.Result) ([]byte, error) {
+	raw, _ := result.Raw()
+	return raw, result.Error()
+}
+
+// Denied reports whether an admission webhook or policy refused a write.
+func Denied(err error) bool {
+	status, ok := errors.AsType[*apierrors.StatusError](err)
+	return ok && (strings.Contains(status.Error(), "denied the request") || strings.Contains(status.Error(), "denied request"))
+}
+
+// explain adds what was attempted and what the user can do. The cause stays visible to apierrors.
+func explain(attempt string, err error) error {
+	problem := func(reason, next string) error {
+		return plan.Failf(reason, "%s: %w", attempt, err).Thenf("%s, then %s", next, plan.RunAgain)
+	}
+	_, network := errors.AsType[*url.Error](err)
+	switch {
+	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
+		return fmt.Errorf("%s: %w", attempt, err)
+	case Denied(err):
+		return problem("Denied", "mend what the admission check names")
+	case apierrors.IsForbidden(err):
+		return problem("Forbidden", "get the permission (docs/permissions.md lists them)")
+	case apierrors.IsUnauthorized(err):
+		return problem("Unauthorized", "renew your credentials")
+	case apierrors.IsNotFound(err):
+		return problem("NotFound", "check that it exists")
+	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
+		return problem("Conflict", "let the other writer finish")
+	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
+		return problem("Invalid", "mend what the server names")
+	case network:
+		return problem("Unreachable", "check the connection to the cluster")
+	default:
+		return problem("ServerError", "check the API server and its webhooks")
+	}
+}

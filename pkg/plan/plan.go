@@ -1,0 +1,134 @@
+// Package plan describes changes as data and runs them.
+//
+// A job reads the live state and returns a Plan. The Runner alone decides what runs, in which
+// order and how many at once, so no job knows whether it is part of a dry run.
+package plan
+
+import (
+	"cmp"
+	"context"
+	"iter"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Target is the object, file or host that a step is about.
+type Target struct {
+	Group     string `json:"group"`
+	Kind      string `json:"kind"`
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+}
+
+func (t Target) String() string {
+	name := t.Name
+	if t.Namespace != "" {
+		name = path.Join(t.Namespace, t.Name)
+	}
+	return strings.TrimSpace(t.Kind + " " + name)
+}
+
+// Compare orders targets by group, kind, namespace and name.
+func (t Target) Compare(other Target) int {
+	return cmp.Or(
+		cmp.Compare(t.Group, other.Group),
+		cmp.Compare(t.Kind, other.Kind),
+		cmp.Compare(t.Namespace, other.Namespace),
+		cmp.Compare(t.Name, other.Name),
+	)
+}
+
+// Action is what a step does to its target. Scripts read these words in the JSON result.
+type Action string
+
+// The actions of all commands.
+const (
+	Read    Action = "read"
+	Convert Action = "convert"
+	Migrate Action = "migrate"
+	Delete  Action = "delete"
+)
+
+// Step is one line of a plan.
+type Step struct {
+	Target Target
+	Action Action
+	Detail string
+}
+
+// Task is a step and the means to take it. With neither Do nor Problem, its target is already
+// as it should be.
+type Task struct {
+	Step
+	// Along lists what Do changes besides the target. These steps share the task's outcome.
+	Along []Step
+	// Needs are tasks that come earlier in the plan. If one does not succeed, this one is skipped.
+	Needs []*Task
+	// Problem is a cause, found while planning, for which the task cannot run.
+	Problem error
+	// Check asks the server whether Do would work, and changes nothing. It is optional.
+	Check func(context.Context) error
+	// Do makes the change. It must be safe to stop at any point and to plan again from there.
+	Do func(context.Context) error
+}
+
+// Runnable reports whether the task will be tried, as far as planning can tell.
+func (t *Task) Runnable() bool {
+	return t.Do != nil && !t.blocked()
+}
+
+func (t *Task) blocked() bool {
+	return t.Problem != nil || slices.ContainsFunc(t.Needs, (*Task).blocked)
+}
+
+// Stage is a group of tasks that run side by side, or one by one if it is serial.
+type Stage struct {
+	Name   string
+	Serial bool
+	Tasks  []*Task
+}
+
+// Plan is a list of stages, run in order.
+type Plan struct {
+	Stages []Stage
+	// Warnings are what the user should know before agreeing.
+	Warnings []string
+}
+
+// Add appends a parallel stage, unless it is empty.
+func (p *Plan) Add(name string, tasks ...*Task) {
+	if len(tasks) > 0 {
+		p.Stages = append(p.Stages, Stage{Name: name, Tasks: tasks})
+	}
+}
+
+// Warn adds a warning, once.
+func (p *Plan) Warn(warning string) {
+	if !slices.Contains(p.Warnings, warning) {
+		p.Warnings = append(p.Warnings, warning)
+	}
+}
+
+// Tasks yields every task in order.
+func (p *Plan) Tasks() iter.Seq[*Task] {
+	return func(yield func(*Task) bool) {
+		for _, stage := range p.Stages {
+			for _, task := range stage.Tasks {
+				if !yield(task) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// HasWork reports whether running the plan would change anything.
+func (p *Plan) HasWork() bool {
+	for task := range p.Tasks() {
+		if task.Runnable() {
+			return true
+		}
+	}
+	return false
+}

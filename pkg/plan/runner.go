@@ -1,0 +1,149 @@
+package plan
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+)
+
+// DryRun says how far a run goes.
+type DryRun string
+
+// The values of --dry-run.
+const (
+	DryRunNone   DryRun = "none"
+	DryRunClient DryRun = "client"
+	DryRunServer DryRun = "server"
+)
+
+// Progress follows a run. Advance is called from many goroutines.
+type Progress interface {
+	Begin(stage string, tasks int)
+	Advance()
+	End()
+}
+
+// Runner runs plans.
+type Runner struct {
+	DryRun DryRun
+	// Concurrency is the most tasks that run at once.
+	Concurrency int
+	// Timeout bounds each task.
+	Timeout  time.Duration
+	Progress Progress
+}
+
+// attempt is a task's result, which may be read once finished is closed.
+type attempt struct {
+	finished chan struct{}
+	result   Result
+}
+
+// Run takes every task to an outcome and returns the results sorted by target. A failure stops
+// only the tasks that need it. Once ctx ends, the tasks not yet started are skipped.
+func (r Runner) Run(ctx context.Context, p *Plan) []Result {
+	attempts := map[*Task]*attempt{}
+	for task := range p.Tasks() {
+		attempts[task] = &attempt{finished: make(chan struct{})}
+	}
+	for _, stage := range p.Stages {
+		r.runStage(ctx, stage, attempts)
+	}
+
+	results := make([]Result, 0, len(attempts))
+	for task := range p.Tasks() {
+		result := attempts[task].result
+		results = append(results, result)
+		for _, step := range task.Along {
+			results = append(results, result.along(step))
+		}
+	}
+	slices.SortStableFunc(results, func(a, b Result) int { return a.Target.Compare(b.Target) })
+	return results
+}
+
+func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*attempt) {
+	if r.DryRun != DryRunClient && slices.ContainsFunc(stage.Tasks, (*Task).Runnable) {
+		r.Progress.Begin(stage.Name, len(stage.Tasks))
+		defer r.Progress.End()
+	}
+	var group errgroup.Group
+	group.SetLimit(r.Concurrency)
+	if stage.Serial {
+		group.SetLimit(1)
+	}
+	for _, task := range stage.Tasks {
+		group.Go(func() error {
+			attempts[task].result = r.runTask(ctx, task, attempts)
+			close(attempts[task].finished)
+			if ctx.Err() == nil {
+				r.Progress.Advance()
+			}
+			return nil
+		})
+	}
+	_ = group.Wait() // Failures are results.
+}
+
+func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*attempt) Result {
+	if task.Problem != nil {
+		return task.Stopped(task.Problem)
+	}
+	if task.Do == nil {
+		return task.Ended(Unchanged)
+	}
+	for _, need := range task.Needs {
+		<-attempts[need].finished
+		if ctx.Err() == nil && !attempts[need].result.Outcome.OK() {
+			return task.Stopped(unmet(need.Target))
+		}
+	}
+
+	var err error
+	result := task.Ended(Planned)
+	switch r.DryRun {
+	case DryRunClient:
+	case DryRunServer:
+		err = ErrUnverified
+		if task.Check != nil {
+			err = r.call(ctx, task.Check)
+		}
+		result.Verified = new(!errors.Is(err, ErrUnverified))
+	case DryRunNone:
+		result.Outcome = Done
+		err = r.call(ctx, task.Do)
+	}
+
+	switch {
+	case err == nil, errors.Is(err, ErrUnverified):
+		return result
+	case errors.Is(err, ErrUnchanged):
+		return task.Ended(Unchanged)
+	default:
+		return task.Stopped(err)
+	}
+}
+
+// call runs fn within the timeout, and words the two ways in which its context can end.
+func (r Runner) call(ctx context.Context, fn func(context.Context) error) error {
+	if ctx.Err() != nil {
+		return Skipf("Interrupted", "not started: %w", context.Cause(ctx)).Thenf(RunAgain)
+	}
+	bounded, cancel := context.WithTimeout(ctx, r.Timeout)
+	defer cancel()
+	err := fn(bounded)
+	_, explained := errors.AsType[*Problem](err)
+	switch {
+	case err == nil || errors.Is(err, ErrUnchanged):
+		return err
+	case ctx.Err() != nil:
+		return Failf("Interrupted", "stopped halfway: %w", context.Cause(ctx)).Thenf(RunAgain)
+	case bounded.Err() != nil && !explained:
+		return Failf("Timeout", "not done after %s: %w", r.Timeout, err).Thenf("%s, with a longer --timeout if need be", RunAgain)
+	default:
+		return err
+	}
+}

@@ -1,0 +1,88 @@
+package report
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Plan shows what a run would do, and what it cannot.
+func (r *Reporter) Plan(p *plan.Plan) {
+	type sort struct {
+		kind     string
+		action   plan.Action
+		runnable bool
+	}
+	w := r.streams.ErrOut
+	for _, stage := range p.Stages {
+		var tasks []*plan.Task
+		for _, task := range stage.Tasks {
+			if task.Do != nil || task.Problem != nil {
+				tasks = append(tasks, task)
+			}
+		}
+		if len(tasks) == 0 {
+			continue
+		}
+		line(w, "")
+		line(w, "%s (%d)", stage.Name, len(tasks))
+		abridge(tasks,
+			func(task *plan.Task) sort { return sort{task.Target.Kind, task.Action, task.Runnable()} },
+			r.plannedTask,
+			func(task *plan.Task, count int) {
+				line(w, "  %s %s", more(count, task.Target.Kind), intent(task))
+			})
+	}
+	line(w, "")
+}
+
+func (r *Reporter) plannedTask(task *plan.Task) {
+	w := r.streams.ErrOut
+	switch {
+	case task.Problem != nil:
+		line(w, "  cannot %s %s: %v", task.Action, task.Target, task.Problem)
+	case !task.Runnable():
+		line(w, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)
+	default:
+		line(w, "  %s %s", task.Action, withDetail(task.Target.String(), task.Detail))
+		for _, step := range task.Along {
+			line(w, "    %s %s", step.Action, withDetail(step.Target.String(), step.Detail))
+		}
+	}
+}
+
+func intent(task *plan.Task) string {
+	if task.Runnable() {
+		return fmt.Sprintf("to %s (--dry-run -o yaml lists them all)", task.Action)
+	}
+	return "that cannot run"
+}
+
+// Confirm asks a question on the terminal, and returns an error unless the answer is yes.
+func (r *Reporter) Confirm(ctx context.Context, question string) error {
+	if !isTerminal(r.streams.In) {
+		return plan.Failf("NotConfirmed", "nothing was changed: there is no terminal to ask on").
+			Thenf("add --yes to go ahead, or --dry-run to only see the plan")
+	}
+	_, _ = fmt.Fprintf(r.streams.ErrOut, "%s [y/N] ", escape(question))
+
+	// A read from a terminal cannot be cancelled, so Ctrl-C leaves this goroutine to the exit.
+	answers := make(chan string, 1)
+	go func() {
+		answer, _ := bufio.NewReader(r.streams.In).ReadString('\n')
+		answers <- strings.ToLower(strings.TrimSpace(answer))
+	}()
+	select {
+	case answer := <-answers:
+		if answer == "y" || answer == "yes" {
+			return nil
+		}
+	case <-ctx.Done():
+		line(r.streams.ErrOut, "")
+	}
+	return errors.New("cancelled; nothing was changed")
+}

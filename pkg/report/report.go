@@ -1,0 +1,73 @@
+// Package report is the program's voice: plans, prompts, progress and results.
+//
+// Results go to stdout and everything else to stderr. All text is escaped on its way out,
+// because names and messages come from clusters, files and hosts.
+package report
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"golang.org/x/term"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Reporter writes to the user's streams. It is safe for concurrent use.
+type Reporter struct {
+	streams genericiooptions.IOStreams
+	// animate is set when stderr is a terminal on which a line may be redrawn.
+	animate bool
+
+	mu     sync.Mutex
+	stage  *stageProgress
+	warned map[string]bool
+}
+
+// New returns a Reporter for the streams.
+func New(streams genericiooptions.IOStreams) *Reporter {
+	return &Reporter{streams: streams, animate: printers.AllowsColorOutput(streams.ErrOut), warned: map[string]bool{}}
+}
+
+// Note tells the user what is going on.
+func (r *Reporter) Note(text string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.clearCounter()
+	line(r.streams.ErrOut, "%s", text)
+	r.drawCounter()
+}
+
+// Warn prints a warning, unless it was printed before.
+func (r *Reporter) Warn(text string) {
+	r.mu.Lock()
+	seen := r.warned[text]
+	r.warned[text] = true
+	r.mu.Unlock()
+	if !seen {
+		r.Note("Warning: " + text)
+	}
+}
+
+// Error prints an error that ends the command, with its next action.
+func (r *Reporter) Error(err error) {
+	r.Note("error: " + err.Error())
+	if problem, ok := errors.AsType[*plan.Problem](err); ok {
+		r.Note("  next: " + problem.Next)
+	}
+}
+
+// line writes one escaped line. A stream that fails has no better place to say so.
+func line(w io.Writer, format string, args ...any) {
+	_, _ = fmt.Fprintln(w, escape(fmt.Sprintf(format, args...)))
+}
+
+func isTerminal(in io.Reader) bool {
+	file, ok := in.(*os.File)
+	return ok && term.IsTerminal(int(file.Fd()))
+}

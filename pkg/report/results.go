@@ -1,0 +1,124 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/cli-runtime/pkg/printers"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Format is a value of -o. The zero value is text for people.
+type Format string
+
+// The formats for programs.
+const (
+	JSON Format = "json"
+	YAML Format = "yaml"
+)
+
+// Document is what -o json and -o yaml print. Released fields keep their names and meaning.
+type Document struct {
+	metav1.TypeMeta `json:",inline"`
+	DryRun          bool          `json:"dryRun"`
+	Results         []plan.Result `json:"results"`
+}
+
+// DeepCopyObject makes a Document printable by cli-runtime, which only reads it.
+func (d *Document) DeepCopyObject() runtime.Object { return new(*d) }
+
+// Object prints an object on stdout as JSON or YAML.
+func (r *Reporter) Object(format Format, object runtime.Object) error {
+	if format == JSON {
+		return (&printers.JSONPrinter{}).PrintObj(object, r.streams.Out)
+	}
+	return (&printers.YAMLPrinter{}).PrintObj(object, r.streams.Out)
+}
+
+// Results prints how a run ended.
+func (r *Reporter) Results(format Format, dryRun plan.DryRun, results []plan.Result) error {
+	var err error
+	if format == "" {
+		r.successes(dryRun, results)
+	} else {
+		err = r.Object(format, &Document{
+			TypeMeta: metav1.TypeMeta{APIVersion: "kubectl-machines.dev/v1alpha1", Kind: "Result"},
+			DryRun:   dryRun != plan.DryRunNone,
+			Results:  results,
+		})
+	}
+	r.Problems(results)
+	r.Note(summary(results))
+	return err
+}
+
+func (r *Reporter) successes(dryRun plan.DryRun, results []plan.Result) {
+	suffix := map[plan.DryRun]string{plan.DryRunClient: " (dry run)", plan.DryRunServer: " (server dry run)"}[dryRun]
+	verb := func(result plan.Result) string {
+		if result.Outcome == plan.Unchanged {
+			return string(plan.Unchanged)
+		}
+		return pastTense(result.Action)
+	}
+	abridge(filter(results, true),
+		func(result plan.Result) [2]string { return [2]string{result.Target.Kind, verb(result)} },
+		func(result plan.Result) {
+			text := result.Target.String() + " " + verb(result)
+			// A real run has just shown the details in its plan.
+			if result.Outcome == plan.Planned {
+				text = withDetail(text, result.Message)
+			}
+			if result.Verified != nil && !*result.Verified {
+				text += "; not verified"
+			}
+			line(r.streams.Out, "%s%s", text, suffix)
+		},
+		func(result plan.Result, count int) {
+			line(r.streams.Out, "%s %s; -o yaml lists them all%s", more(count, result.Target.Kind), verb(result), suffix)
+		})
+}
+
+// Problems prints the results that failed or were skipped. Only those that share their next
+// action are abridged, so that no instruction is cut.
+func (r *Reporter) Problems(results []plan.Result) {
+	w := r.streams.ErrOut
+	abridge(filter(results, false),
+		func(result plan.Result) [3]string { return [3]string{result.Target.Kind, result.Reason, result.Next} },
+		func(result plan.Result) {
+			line(w, "%s %s: %s", result.Target, result.Outcome, result.Message)
+			line(w, "  next: %s", result.Next)
+		},
+		func(result plan.Result, count int) {
+			line(w, "%s %s as %s; -o yaml lists them all", more(count, result.Target.Kind), result.Outcome, result.Reason)
+		})
+}
+
+func filter(results []plan.Result, ok bool) []plan.Result {
+	var kept []plan.Result
+	for _, result := range results {
+		if result.Outcome.OK() == ok {
+			kept = append(kept, result)
+		}
+	}
+	return kept
+}
+
+func summary(results []plan.Result) string {
+	counts := map[plan.Outcome]int{}
+	for _, result := range results {
+		counts[result.Outcome]++
+	}
+	if counts[plan.Unchanged] == len(results) {
+		return "Nothing to do."
+	}
+	var parts []string
+	for _, outcome := range []plan.Outcome{plan.Planned, plan.Done, plan.Unchanged, plan.Skipped, plan.Failed} {
+		if counts[outcome] > 0 {
+			parts = append(parts, fmt.Sprintf("%d %s", counts[outcome], outcome))
+		}
+	}
+	return strings.Join(parts, ", ") + "."
+}
