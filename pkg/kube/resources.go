@@ -26,6 +26,11 @@ func (c *Client) Nodes() API[corev1.Node] {
 	return For[corev1.Node](c, corev1.SchemeGroupVersion.WithKind("Node"), "nodes")
 }
 
+// Endpoints is the API of Endpoints, which old controllers use as locks.
+func (c *Client) Endpoints() API[Object] {
+	return For[Object](c, corev1.SchemeGroupVersion.WithKind("Endpoints"), "endpoints")
+}
+
 // Deployments is the API of Deployments.
 func (c *Client) Deployments() API[appsv1.Deployment] {
 	return For[appsv1.Deployment](c, appsv1.SchemeGroupVersion.WithKind("Deployment"), "deployments")

@@ -20,7 +20,7 @@ func (c *Change) toLocation(provider Provider, datacenters map[string]string) er
 	if datacenter.Value == "" {
 		return nil
 	}
-	name, err := locationOf(datacenter.Value, datacenters)
+	name, err := LocationOf(datacenter.Value, datacenters)
 	if err != nil {
 		return err
 	}
@@ -46,9 +46,9 @@ func (c *Change) toLocation(provider Provider, datacenters map[string]string) er
 	return nil
 }
 
-// locationOf returns nbg1 for nbg1-dc3. An ID tells nothing: datacenter 4 is in fsn1, and
+// LocationOf returns nbg1 for nbg1-dc3. An ID tells nothing: datacenter 4 is in fsn1, and
 // location 4 is ash.
-func locationOf(datacenter string, known map[string]string) (string, error) {
+func LocationOf(datacenter string, known map[string]string) (string, error) {
 	if location, ok := known[strings.ToLower(datacenter)]; ok {
 		return location, nil
 	}

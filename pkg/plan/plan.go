@@ -94,6 +94,8 @@ type Plan struct {
 	Stages []Stage
 	// Warnings are what the user should know before agreeing.
 	Warnings []string
+	// Prepare runs once the user has agreed, before the first task. If it fails, no task runs.
+	Prepare func(context.Context) error
 }
 
 // Add appends a parallel stage, unless it is empty.

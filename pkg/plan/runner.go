@@ -44,7 +44,13 @@ type attempt struct {
 
 // Run takes every task to an outcome and returns the results sorted by target. A failure stops
 // only the tasks that need it. Once ctx ends, the tasks not yet started are skipped.
-func (r Runner) Run(ctx context.Context, p *Plan) []Result {
+// The error is that of the plan's preparation.
+func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
+	if r.DryRun == DryRunNone && p.Prepare != nil && p.HasWork() {
+		if err := p.Prepare(ctx); err != nil {
+			return nil, err
+		}
+	}
 	attempts := map[*Task]*attempt{}
 	for task := range p.Tasks() {
 		attempts[task] = &attempt{finished: make(chan struct{})}
@@ -62,7 +68,7 @@ func (r Runner) Run(ctx context.Context, p *Plan) []Result {
 		}
 	}
 	slices.SortStableFunc(results, func(a, b Result) int { return a.Target.Compare(b.Target) })
-	return results
+	return results, nil
 }
 
 func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*attempt) {

@@ -20,6 +20,9 @@ const (
 	YAML Format = "yaml"
 )
 
+// APIVersion is that of the documents that commands print.
+const APIVersion = "kubectl-machines.dev/v1alpha1"
+
 // Document is what -o json and -o yaml print. Released fields keep their names and meaning.
 type Document struct {
 	metav1.TypeMeta `json:",inline"`
@@ -45,7 +48,7 @@ func (r *Reporter) Results(format Format, dryRun plan.DryRun, results []plan.Res
 		r.successes(dryRun, results)
 	} else {
 		err = r.Object(format, &Document{
-			TypeMeta: metav1.TypeMeta{APIVersion: "kubectl-machines.dev/v1alpha1", Kind: "Result"},
+			TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Result"},
 			DryRun:   dryRun != plan.DryRunNone,
 			Results:  results,
 		})

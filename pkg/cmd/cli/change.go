@@ -1,0 +1,132 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/report"
+)
+
+// bareDryRun is the value of a --dry-run that has none.
+const bareDryRun = "true"
+
+// Change holds the flags of a command that changes something, and takes its plan to the end.
+type Change struct {
+	env         *Env
+	DryRun      plan.DryRun
+	Yes         bool
+	Timeout     time.Duration
+	Concurrency int
+	Output      report.Format
+}
+
+// NewChange adds the shared flags to the command.
+func NewChange(env *Env, command *cobra.Command) *Change {
+	c := &Change{env: env, DryRun: plan.DryRunNone}
+	flags := command.Flags()
+	flags.Func("dry-run", "Change nothing. `MODE` is client to show the plan, server to have the cluster check it too, or none", c.setDryRun)
+	flags.Lookup("dry-run").NoOptDefVal = bareDryRun
+	CompleteFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
+	flags.BoolVarP(&c.Yes, "yes", "y", false, "Go ahead without asking")
+	flags.DurationVar(&c.Timeout, "timeout", 5*time.Minute, "How long one step may take")
+	flags.IntVar(&c.Concurrency, "concurrency", 16, "How many steps run at once")
+	AddOutputFlag(command, &c.Output)
+	command.PreRunE = func(command *cobra.Command, args []string) error {
+		if err := c.validate(args); err != nil {
+			return UsageError(command, err)
+		}
+		return nil
+	}
+	return c
+}
+
+func (c *Change) setDryRun(text string) error {
+	mode := plan.DryRun(strings.ToLower(text))
+	// kubectl still takes true and false.
+	if on, err := strconv.ParseBool(text); err == nil {
+		mode = map[bool]plan.DryRun{true: bareDryRun, false: plan.DryRunNone}[on]
+	}
+	switch mode {
+	case bareDryRun:
+		c.env.Report.Warn("--dry-run without a mode means --dry-run=client")
+		c.DryRun = plan.DryRunClient
+	case plan.DryRunNone, plan.DryRunClient, plan.DryRunServer:
+		c.DryRun = mode
+	default:
+		return errors.New("choose one of client, server, none")
+	}
+	return nil
+}
+
+func (c *Change) validate(args []string) error {
+	switch {
+	case c.Timeout <= 0:
+		return errors.New("--timeout must be above zero")
+	case c.Concurrency < 1:
+		return errors.New("--concurrency must be at least 1")
+	case c.DryRun == plan.DryRunClient && len(args) > 0 && (args[len(args)-1] == "server" || args[len(args)-1] == "client"):
+		c.env.Report.Warn(fmt.Sprintf("%q is taken as a name; a mode is written --dry-run=%[1]s", args[len(args)-1]))
+	}
+	return nil
+}
+
+// Apply shows the plan, asks, runs it and prints the results.
+func (c *Change) Apply(ctx context.Context, cluster *Cluster, p *plan.Plan) error {
+	return c.apply(ctx, cluster, p, false)
+}
+
+// ApplyLocked is Apply under the cluster's Lease, which is taken only for an agreed plan with work.
+func (c *Change) ApplyLocked(ctx context.Context, cluster *Cluster, p *plan.Plan) error {
+	return c.apply(ctx, cluster, p, true)
+}
+
+func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock bool) error {
+	if ctx.Err() != nil {
+		return errors.New("cancelled; nothing was changed")
+	}
+	out := c.env.Report
+	writes := c.DryRun == plan.DryRunNone && p.HasWork()
+	if writes {
+		out.Note("Plan for " + cluster.Name + ":")
+		out.Plan(p)
+	} else {
+		out.Note("Looking at " + cluster.Name + ".")
+	}
+	for _, warning := range p.Warnings {
+		out.Warn(warning)
+	}
+	if writes && !c.Yes {
+		if err := out.Confirm(ctx, "Apply this plan to "+cluster.Name+"?"); err != nil {
+			return err
+		}
+	}
+	if writes && lock {
+		locked, unlock, err := cluster.Lock(ctx, c.Timeout, out.Note)
+		if err != nil {
+			return err
+		}
+		defer unlock()
+		ctx = locked
+	}
+	return c.Run(ctx, p)
+}
+
+// Run runs a plan without asking, and prints the results.
+func (c *Change) Run(ctx context.Context, p *plan.Plan) error {
+	runner := plan.Runner{DryRun: c.DryRun, Concurrency: c.Concurrency, Timeout: c.Timeout, Progress: c.env.Report}
+	results, err := runner.Run(ctx, p)
+	if err == nil {
+		err = c.env.Report.Results(c.Output, c.DryRun, results)
+	}
+	if err != nil {
+		return err
+	}
+	return ExitFor(results)
+}

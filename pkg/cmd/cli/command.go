@@ -1,0 +1,58 @@
+package cli
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Exit ends a command that has said all there is to say, with this status.
+type Exit int
+
+func (e Exit) Error() string { return fmt.Sprintf("exit status %d", int(e)) }
+
+// ExitFor returns nil if nothing failed or was skipped.
+func ExitFor(results []plan.Result) error {
+	if plan.Succeeded(results) {
+		return nil
+	}
+	return Exit(1)
+}
+
+// FailureStatus is the exit status for an error. A diff keeps 1 for a difference, as kubectl's does.
+func FailureStatus(command *cobra.Command) int {
+	if command.Name() == "diff" {
+		return 2
+	}
+	return 1
+}
+
+// UsageError points from a mistake on the command line to the help.
+func UsageError(command *cobra.Command, err error) error {
+	return plan.Failf("Usage", "%w", err).Thenf("see `%s --help`", command.CommandPath())
+}
+
+// Group returns a command that only holds others. Cobra's own would exit 0 on a mistyped one.
+func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
+	group := &cobra.Command{
+		Use:                        name,
+		Short:                      short,
+		Args:                       cobra.ArbitraryArgs,
+		SuggestionsMinimumDistance: 2,
+		RunE: func(command *cobra.Command, args []string) error {
+			if len(args) == 0 {
+				return command.Help()
+			}
+			err := fmt.Errorf("unknown command %q", args[0])
+			if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
+				err = fmt.Errorf("%w; did you mean %s?", err, strings.Join(similar, " or "))
+			}
+			return UsageError(command, err)
+		},
+	}
+	group.AddCommand(commands...)
+	return group
+}

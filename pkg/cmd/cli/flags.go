@@ -1,0 +1,60 @@
+package cli
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
+	"github.com/kubectl-machines/kubectl-machines/pkg/report"
+)
+
+// choice is a flag with a few values, in any letter case.
+type choice[T ~string] struct {
+	value   *T
+	allowed []string
+}
+
+func (c choice[T]) String() string { return string(*c.value) }
+func (c choice[T]) Type() string   { return "string" }
+
+func (c choice[T]) Set(text string) error {
+	if text = strings.ToLower(text); !slices.Contains(c.allowed, text) {
+		return fmt.Errorf("choose one of %s", strings.Join(c.allowed, ", "))
+	}
+	*c.value = T(text)
+	return nil
+}
+
+// AddChoiceFlag adds a flag that takes one of a few words, and completes them.
+func AddChoiceFlag[T ~string](command *cobra.Command, value *T, name, shorthand, usage string, allowed ...string) {
+	command.Flags().VarP(choice[T]{value: value, allowed: allowed}, name, shorthand, usage)
+	CompleteFlag(command, name, allowed...)
+}
+
+// CompleteFlag offers fixed words for a flag.
+func CompleteFlag(command *cobra.Command, name string, words ...string) {
+	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
+}
+
+// AddOutputFlag adds -o.
+func AddOutputFlag(command *cobra.Command, format *report.Format) {
+	AddChoiceFlag(command, format, "output", "o", "Print one document for programs: json or yaml", string(report.JSON), string(report.YAML))
+}
+
+// Files are the values of -f and -R.
+type Files struct {
+	paths     []string
+	recursive bool
+}
+
+// AddFlags adds -f and -R. what says what the files hold.
+func (f *Files) AddFlags(command *cobra.Command, what string) {
+	command.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "A file or directory with "+what+", or - for stdin; may be repeated")
+	command.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "Look in subdirectories too")
+}
+
+// Paths returns the files, with directories expanded.
+func (f *Files) Paths() []string { return manifest.Expand(f.paths, f.recursive) }

@@ -1,0 +1,52 @@
+// Package cmd is the plugin's command line.
+package cmd
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+	"k8s.io/cli-runtime/pkg/genericiooptions"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
+)
+
+// Run runs the command that the arguments name, and returns the exit status.
+func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	env := cli.NewEnv(streams)
+	root := newRoot(env)
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if exit, reported := errors.AsType[cli.Exit](err); reported {
+		return int(exit)
+	}
+	if err != nil {
+		env.Report.Error(err)
+		return cli.FailureStatus(command)
+	}
+	return 0
+}
+
+func newRoot(env *cli.Env) *cobra.Command {
+	root := cli.Group("kubectl-machines", "Run Kubernetes on your own machines, and lose nothing",
+		migrate.New(env),
+		convert.New(env),
+		newVersion(env),
+		newCompletion(env),
+	)
+	root.Long = `Run Kubernetes on your own machines, and lose nothing.
+
+A command that changes something shows its plan first and asks. You can stop it at any
+moment: run it again, from any computer, and it finishes.`
+	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl machines"}
+	root.SilenceErrors, root.SilenceUsage = true, true
+	root.SetIn(env.In)
+	root.SetOut(env.Out)
+	root.SetErr(env.ErrOut)
+	root.SetFlagErrorFunc(cli.UsageError)
+	env.Kube.AddFlags(root.PersistentFlags())
+	addOptionsTopic(root)
+	return root
+}

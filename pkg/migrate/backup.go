@@ -1,0 +1,96 @@
+package migrate
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"go.yaml.in/yaml/v2"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// backup collects, for each task, what it will change.
+type backup []backupEntry
+
+type backupEntry struct {
+	task    *plan.Task
+	objects []stored
+	// remark is for what is no object, such as a server's labels.
+	remark string
+}
+
+func (b *backup) keep(task *plan.Task, objects ...stored) {
+	*b = append(*b, backupEntry{task: task, objects: objects})
+}
+
+func (b *backup) remark(task *plan.Task, format string, args ...any) {
+	*b = append(*b, backupEntry{task: task, remark: fmt.Sprintf(format, args...)})
+}
+
+func (m *migration) saveBackup(ctx context.Context) error {
+	file, err := createNumbered(cmp.Or(m.Backup, "machines-backup-"+time.Now().Format("20060102-150405")+".yaml"))
+	if err == nil {
+		if err = errors.Join(m.backup.write(ctx, file), file.Sync(), file.Close()); err != nil {
+			_ = os.Remove(file.Name()) // Half a backup would pass for a whole one.
+		}
+	}
+	if err != nil {
+		return plan.Failf("BackupFailed", "nothing was changed, since the backup could not be saved: %w", err).
+			Thenf("give --backup a file in a directory that you can write to")
+	}
+	path, _ := filepath.Abs(file.Name())
+	m.Note("Backup: " + cmp.Or(path, file.Name()))
+	return nil
+}
+
+// createNumbered never opens a file that exists. The mode is private, as specs can hold tokens.
+func createNumbered(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && info.IsDir() {
+		return nil, fmt.Errorf("%s is a directory", path)
+	}
+	extension := filepath.Ext(path)
+	for number, name := 2, path; ; number++ {
+		file, err := os.OpenFile(name, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+		if !errors.Is(err, fs.ErrExist) {
+			return file, err
+		}
+		name = fmt.Sprintf("%s-%d%s", strings.TrimSuffix(path, extension), number, extension)
+	}
+}
+
+func (b backup) write(ctx context.Context, file io.Writer) error {
+	w := bufio.NewWriter(file)
+	for _, entry := range b {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		if !entry.task.Runnable() {
+			continue
+		}
+		if entry.remark != "" {
+			_, _ = fmt.Fprintf(w, "# %s\n", entry.remark) // Flush reports the error.
+		}
+		for _, raw := range entry.objects {
+			if raw == nil {
+				continue
+			}
+			object := raw.object()
+			object.SetManagedFields(nil)
+			text, err := yaml.Marshal(object.Object)
+			if err != nil {
+				return err
+			}
+			_, _ = fmt.Fprintf(w, "---\n%s", text)
+		}
+	}
+	return w.Flush()
+}

@@ -1,0 +1,146 @@
+// Package migrate brings a cluster's machine-controller objects up to date, and replaces no machine.
+package migrate
+
+import (
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Options says what to migrate, and how.
+type Options struct {
+	Rules     machine.Rules
+	Selection Selection
+	// Backup is the file for the objects as they were. Empty means a name with the time in it.
+	Backup string
+	// AssumeRetagged vouches for the tags of held Machines in clouds that we cannot write to.
+	AssumeRetagged bool
+	// AssumeSuspended vouches that no GitOps tool will undo the changes.
+	AssumeSuspended bool
+	// Note tells the user what is going on.
+	Note func(string)
+}
+
+// migration is one run: what it has read, and the plan that it is building.
+type migration struct {
+	Options
+	client *kube.Client
+	cloud  *hetzner.Cloud
+
+	legacy, machines, sets, deployments kube.API[kube.Object]
+
+	plan       plan.Plan
+	backup     backup
+	managers   *kube.Managers
+	settings   settings
+	bypass     bypass
+	controller controller
+	// unreadable holds a task for each kind that could not be listed.
+	unreadable []*plan.Task
+	// replacedTypes are the old server types that some template has.
+	replacedTypes sets.Set[string]
+}
+
+// Plan reads the cluster, and the cloud where need be, and returns what there is to do. What
+// cannot be read or converted is in the plan too, as tasks with a problem.
+func Plan(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud, options Options) *plan.Plan {
+	m := &migration{
+		Options:       options,
+		client:        client,
+		cloud:         cloud,
+		legacy:        kube.For[kube.Object](client, machine.LegacyKind(), "machines"),
+		machines:      kube.For[kube.Object](client, machine.Kind(machine.KindMachine), "machines"),
+		sets:          kube.For[kube.Object](client, machine.Kind(machine.KindSet), "machinesets"),
+		deployments:   kube.For[kube.Object](client, machine.Kind(machine.KindDeployment), "machinedeployments"),
+		managers:      client.Managers(),
+		settings:      newSettings(client),
+		controller:    controller{client: client, note: options.Note},
+		replacedTypes: sets.New[string](),
+	}
+	fleet := m.observe(ctx)
+	moves, removal := m.planLegacy(ctx, fleet)
+	templates := m.planTemplates(ctx, fleet)
+
+	m.plan.Add("Look-ups", m.lookUpProblems()...)
+	m.plan.Add("Legacy Machines", moves...)
+	m.plan.Add("Machines", fleet.machineTasks...)
+	m.plan.Add("Deployments and sets", templates...)
+	m.plan.Add("Legacy API", removal...)
+	m.warnAboutServerTypes()
+	m.plan.Prepare = m.saveBackup
+	return &m.plan
+}
+
+func (m *migration) lookUpProblems() []*plan.Task {
+	if len(m.unreadable) > 0 {
+		return m.unreadable // A name that was not found may be in what could not be read.
+	}
+	return m.Selection.notFound()
+}
+
+func (m *migration) warnAboutServerTypes() {
+	for _, old := range slices.Sorted(maps.Keys(m.Rules.ServerTypes)) {
+		if !m.replacedTypes.Has(old) {
+			m.plan.Warn(fmt.Sprintf("no selected template has the server type %s", old))
+			continue
+		}
+		m.plan.Warn("change the server type in your files too, with `kubectl machines convert --server-type`: " +
+			"applying an old file stops its deployment from scaling")
+	}
+}
+
+// refuseManaged returns a problem if a tool would change the object back.
+func (m *migration) refuseManaged(ctx context.Context, object *kube.Object) error {
+	if m.AssumeSuspended {
+		return nil
+	}
+	manager, err := m.managers.Active(ctx, object)
+	if err != nil {
+		return fmt.Errorf("tell whether its GitOps tool is suspended (--assume-suspended skips this): %w", err)
+	}
+	if manager == nil {
+		return nil
+	}
+	return plan.Skipf("Managed", "%s would change it back", manager.Name).
+		Thenf("%s, migrate, `kubectl machines convert` the source, and resume; if it is held back already, add --assume-suspended", manager.Suspend)
+}
+
+// patchFor turns a conversion's edits into a patch.
+func patchFor(object *kube.Object, edits []machine.Edit) *kube.Patch {
+	patch := kube.NewPatch(object)
+	for _, edit := range edits {
+		switch edit.Op {
+		case machine.Set:
+			patch.Set(edit.Value, edit.Path...)
+		case machine.Remove:
+			patch.Remove(edit.Path...)
+		case machine.Rename:
+			patch.Move(edit.Path, edit.Renamed())
+		case machine.Nest:
+			panic("only a legacy Machine is nested, and that is created anew")
+		}
+	}
+	return patch
+}
+
+// converted returns a copy of the object with the edits made.
+func converted(object *kube.Object, edits []machine.Edit) *kube.Object {
+	object = object.DeepCopy()
+	machine.Apply(object.Object, edits)
+	return object
+}
+
+func targetOf(object *kube.Object) plan.Target {
+	kind := object.GroupVersionKind()
+	return plan.Target{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func terminating(object *kube.Object) bool { return object.GetDeletionTimestamp() != nil }

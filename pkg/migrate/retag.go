@@ -1,0 +1,101 @@
+package migrate
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// planRetag works out how the Machine's server gets the new UID.
+func (mv *move) planRetag(ctx context.Context) error {
+	legacy, successor := mv.old.object(), mv.successor.object()
+	object := cmp.Or(successor, legacy)
+	provisioned := len(mv.nodes) > 0 || slices.ContainsFunc([]*kube.Object{legacy, successor}, func(o *kube.Object) bool {
+		return o != nil && (nodeRef(o) != "" || slices.Contains(o.GetFinalizers(), machine.DeleteFinalizer))
+	})
+	provider := machine.ProviderOf(object.Object)
+	instruction, known := provider.Retag("", "")
+	switch {
+	case !known:
+		return plan.Failf("UnknownProvider", "it is not known how servers of the provider %q are found", provider.Name).
+			Thenf("mend its cloudProvider if that is a typo; otherwise move this Machine by hand")
+	case provider.Name == machine.Hetzner:
+		return mv.findServer(ctx, object, provisioned)
+	default:
+		// Nobody can have set a tag to a UID that does not exist yet.
+		mv.byHand = instruction != "" && provisioned && (!mv.AssumeRetagged || successor == nil)
+		return nil
+	}
+}
+
+func (mv *move) findServer(ctx context.Context, object *kube.Object, provisioned bool) (err error) {
+	if mv.project, err = mv.migration.project(ctx, object); err != nil {
+		return err
+	}
+	servers, err := mv.project.Servers(ctx)
+	if err != nil {
+		return err
+	}
+	labelled := servers.Labelled(machine.HetznerUIDLabel, string(mv.legacyUID))
+	if object.GetUID() != mv.legacyUID {
+		labelled = slices.Concat(labelled, servers.Labelled(machine.HetznerUIDLabel, string(object.GetUID())))
+	}
+	if len(labelled) > 1 {
+		return plan.Failf("ServerAmbiguous", "%s and %s are both labelled as its server", labelled[0], labelled[1]).
+			Thenf("remove the label %s from the wrong one, then %s", machine.HetznerUIDLabel, plan.RunAgain)
+	}
+	if len(labelled) == 1 {
+		mv.server = labelled[0]
+		return nil
+	}
+
+	// Servers from before machine-controller 0.9.3 have no label.
+	name, _, _ := unstructured.NestedString(object.Object, "spec", "metadata", "name")
+	name = cmp.Or(name, mv.name)
+	server := servers.Named(name)
+	switch {
+	case !provisioned:
+		return nil
+	case server == nil:
+		return plan.Failf("ServerNotFound", "%s has no server with its UID or the name %s", mv.project, name).
+			Thenf("check that this is the right token; if the server is gone for good, remove the Machine's finalizers and delete it")
+	case server.Labels[machine.HetznerUIDLabel] != "":
+		return mv.foreign(server, "is labelled with another Machine's UID")
+	case !slices.ContainsFunc(mv.nodes, func(n node) bool { return server.Runs(n.typed()) }):
+		return mv.foreign(server, "matches no Node of this Machine by address or provider ID")
+	}
+	mv.server = server
+	return nil
+}
+
+func (mv *move) foreign(server *hetzner.Server, why string) error {
+	return plan.Failf("ForeignServer", "%s has its name, but %s", server, why).
+		Thenf("if it is this Machine's, run `hcloud server add-label --overwrite %d %s=%s`; otherwise check the token; then %s",
+			server.ID, machine.HetznerUIDLabel, mv.legacyUID, plan.RunAgain)
+}
+
+func (mv *move) retag(ctx context.Context, successor *kube.Object) error {
+	uid := string(successor.GetUID())
+	if mv.byHand {
+		provider := machine.ProviderOf(successor.Object)
+		instruction, _ := provider.Retag(string(mv.legacyUID), uid)
+		return plan.Skipf("RetagNeeded", "%s is held, since its server in %s does not have the new UID yet", targetOf(successor), provider.Name).
+			Thenf("%s, then run `kubectl machines migrate --assume-retagged machine/%s`", instruction, mv.name)
+	}
+	if mv.server == nil {
+		return nil
+	}
+	return mv.project.Relabel(ctx, mv.server, machine.HetznerUIDLabel, uid, func(old string) error {
+		if old != "" && old != string(mv.legacyUID) {
+			return mv.foreign(mv.server, "was just labelled with another Machine's UID")
+		}
+		return mv.client.StillLocked()
+	})
+}
