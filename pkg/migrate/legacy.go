@@ -174,4 +174,3 @@ func (m *migration) liveOwners(ctx context.Context, legacy *kube.Object) ([]meta
 	}
 	return live, nil
 }
-

@@ -64,7 +64,9 @@ func (s Selection) everything() bool { return s.namespace == "" && s.labels == n
 
 func (s Selection) byName() bool { return len(s.names) > 0 }
 
-func (s Selection) covers(namespace string) bool { return s.namespace == "" || s.namespace == namespace }
+func (s Selection) covers(namespace string) bool {
+	return s.namespace == "" || s.namespace == namespace
+}
 
 // picks reports whether the object is selected, and ticks off its name.
 func (s Selection) picks(object *kube.Object) bool {
