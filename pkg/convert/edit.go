@@ -35,6 +35,8 @@ type editor struct {
 type splice struct {
 	start, end int
 	text       string
+	// depth is the indentation of added lines.
+	depth int
 }
 
 // entry is a key and its value. They are nil if the mapping lacks the key.
@@ -131,7 +133,7 @@ func (e *editor) add(mapping *yaml.Node, name string, value any) {
 		}
 	}
 	at := e.starts[e.blockEnd(last)]
-	e.splice(at, at, text)
+	e.splices = append(e.splices, splice{start: at, end: at, text: text, depth: len(indent)})
 }
 
 // remove deletes an entry and keeps the comments in it.
@@ -201,12 +203,12 @@ func (e *editor) splice(start, end int, text string) {
 	e.splices = append(e.splices, splice{start: start, end: max(start, end), text: text})
 }
 
-// result makes the splices. At one offset, insertions come first and then the longest cut. A
-// splice inside a cut is dropped, and so is a repeat, which comes from a shared anchor.
+// result makes the splices. At one offset, insertions come first, from the inside out, and then
+// the longest cut. A splice inside a cut is dropped, and so is a repeat from a shared anchor.
 func (e *editor) result() string {
 	rank := func(s splice) int {
 		if s.start == s.end {
-			return -len(e.text) - 1
+			return -len(e.text) - 1 - s.depth
 		}
 		return s.start - s.end
 	}

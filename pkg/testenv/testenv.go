@@ -27,6 +27,11 @@ type Suite struct {
 // Main runs a package's tests, and then stops what they started.
 func (s *Suite) Main(m *testing.M) {
 	m.Run()
+	s.Stop()
+}
+
+// Stop stops the control planes, and removes the programs.
+func (s *Suite) Stop() {
 	for name, server := range s.servers {
 		if err := server.Stop(); err != nil {
 			fmt.Fprintf(os.Stderr, "stop the control plane %s: %v\n", name, err)
