@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/bind"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
@@ -33,6 +34,7 @@ func newRoot(env *cli.Env) *cobra.Command {
 	root := cli.Group("kubectl-machines", "Run Kubernetes on your own machines, and lose nothing",
 		migrate.New(env),
 		convert.New(env),
+		bind.New(env),
 		newVersion(env),
 		newCompletion(env),
 	)

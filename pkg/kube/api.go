@@ -5,6 +5,7 @@ import (
 	stdjson "encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -16,8 +17,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-const pageSize = "500"
-
 // API reads and writes one resource as values of T. T may hold just the fields that its user
 // needs, because changes go out as patches.
 type API[T any] struct {
@@ -26,11 +25,14 @@ type API[T any] struct {
 	plural   string
 	dryRun   bool
 	metaOnly bool
+	pageSize int
+	// subresource is empty, or holds the one that patches go to.
+	subresource []string
 }
 
 // For returns the API of a resource.
 func For[T any](client *Client, kind schema.GroupVersionKind, plural string) API[T] {
-	return API[T]{client: client, kind: kind, plural: plural}
+	return API[T]{client: client, kind: kind, plural: plural, pageSize: 500}
 }
 
 // DryRun returns an API whose writes the server judges but does not store.
@@ -39,9 +41,19 @@ func (a API[T]) DryRun() API[T] {
 	return a
 }
 
+// Status returns an API whose patches go to the status subresource.
+func (a API[T]) Status() API[T] {
+	a.subresource = []string{"status"}
+	return a
+}
+
+// As returns the API for another Go type, such as one with fewer fields.
+func As[U, T any](a API[T]) API[U] { return API[U](a) }
+
 // Metadata returns an API for which the server leaves out everything but metadata.
 func (a API[T]) Metadata() API[metav1.PartialObjectMetadata] {
-	return API[metav1.PartialObjectMetadata]{client: a.client, kind: a.kind, plural: a.plural, dryRun: a.dryRun, metaOnly: true}
+	a.metaOnly = true
+	return As[metav1.PartialObjectMetadata](a)
 }
 
 // Target names an object of this resource in a plan.
@@ -73,7 +85,7 @@ func (a API[T]) Find(ctx context.Context, namespace, name string) (*T, error) {
 // in memory. raw is the object as it was sent, which is a tenth of the size of a decoded one.
 func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func(object *T, raw []byte)) error {
 	for next := ""; ; {
-		request := a.request("GET", namespace).Param("limit", pageSize).Param("continue", next).Param("labelSelector", selector)
+		request := a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("continue", next).Param("labelSelector", selector)
 		if a.metaOnly {
 			request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
 		}
@@ -86,7 +98,7 @@ func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func
 			err = json.Unmarshal(body, &page)
 		}
 		if err != nil {
-			return explain("list "+schema.GroupResource{Group: a.kind.Group, Resource: a.plural}.String(), err)
+			return explain("list "+a.resource(), err)
 		}
 		for _, raw := range page.Items {
 			object, err := Decode[T](raw)
@@ -108,6 +120,33 @@ func (a API[T]) List(ctx context.Context, namespace, selector string) ([]*T, err
 	return objects, err
 }
 
+// Names returns the name of every object. It asks for a bare table, since even metadata may
+// hold a copy of the whole object.
+func (a API[T]) Names(ctx context.Context) ([]string, error) {
+	var names []string
+	for next := ""; ; {
+		var page metav1.Table
+		body, err := read(a.request("GET", "").Param("limit", "5000").Param("continue", next).Param("includeObject", "None").
+			SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Do(ctx))
+		if err == nil {
+			err = json.Unmarshal(body, &page)
+		}
+		if err != nil {
+			return nil, explain("list "+a.resource(), err)
+		}
+		for _, row := range page.Rows {
+			names = append(names, fmt.Sprint(row.Cells[0]))
+		}
+		if next = page.Continue; next == "" {
+			return names, nil
+		}
+	}
+}
+
+func (a API[T]) resource() string {
+	return schema.GroupResource{Group: a.kind.Group, Resource: a.plural}.String()
+}
+
 // Create stores a new object and returns it as the server has it.
 func (a API[T]) Create(ctx context.Context, object metav1.Object) (*T, error) {
 	request := a.request("POST", object.GetNamespace()).Param("fieldManager", FieldManager)
@@ -122,7 +161,8 @@ func (a API[T]) Delete(ctx context.Context, object metav1.Object, options metav1
 	if a.dryRun {
 		options.DryRun = []string{metav1.DryRunAll} // With a body, the server ignores the query.
 	}
-	status := API[struct{}]{client: a.client, kind: a.kind, plural: a.plural, dryRun: a.dryRun}
+	a.metaOnly = false
+	status := As[struct{}](a)
 	_, err := status.write(ctx, "delete", status.request("DELETE", object.GetNamespace()).Name(object.GetName()), object, options)
 	if apierrors.IsNotFound(err) {
 		return nil

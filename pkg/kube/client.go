@@ -54,8 +54,8 @@ func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Clie
 type warningHandler func(string)
 
 func (warn warningHandler) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	// Old controllers lock an Endpoints object. That we look for one is nothing the user can mend.
-	if !strings.HasPrefix(text, "v1 Endpoints is deprecated") {
+	// Nothing the user can mend: old controllers lock an Endpoints object, and name their finalizers so.
+	if !strings.HasPrefix(text, "v1 Endpoints is deprecated") && !strings.Contains(text, "prefer a domain-qualified finalizer name") {
 		warn(text)
 	}
 }

@@ -38,7 +38,7 @@ func (c *Client) Managers() *Managers {
 
 // Active returns the tool that manages the object, or nil. A tool that left its mark but is not
 // found in this cluster counts as active, because Flux and Argo CD often run in another.
-func (m *Managers) Active(ctx context.Context, object *Object) (*Manager, error) {
+func (m *Managers) Active(ctx context.Context, object metav1.Object) (*Manager, error) {
 	if metav1.GetControllerOfNoCopy(object) != nil {
 		return nil, nil // A controller made it, and copied the marks from its owner.
 	}

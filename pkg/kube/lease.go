@@ -122,13 +122,13 @@ func (l *lease) claim(ctx context.Context, current *coordinationv1.Lease) (err e
 		LeaseDurationSeconds: new(int32(leaseDuration.Seconds())),
 		RenewTime:            &metav1.MicroTime{Time: now},
 	}
-	switch {
-	case current == nil:
+	switch current {
+	case nil:
 		current, err = l.api.Create(ctx, &coordinationv1.Lease{
 			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: leaseName},
 			Spec:       spec,
 		})
-	case current == l.held:
+	case l.held:
 		// Not pinned: a renewal may have been stored although its answer was lost.
 		current, err = l.api.Patch(ctx, NewPatch(current).Expect(l.holder, "spec", "holderIdentity").Set(spec, "spec"))
 	default:

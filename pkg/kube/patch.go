@@ -2,6 +2,8 @@ package kube
 
 import (
 	"context"
+	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -72,20 +74,30 @@ func (p *Patch) Move(from, to []string) *Patch {
 
 // Label sets a label, unless it is set. An empty value removes it.
 func (p *Patch) Label(key, value string) *Patch {
-	return p.entry("labels", p.object.GetLabels(), key, value)
+	return p.entry("labels", p.object.GetLabels(), key, value, value == "")
 }
 
 // Annotate sets an annotation, unless it is set. An empty value removes it.
 func (p *Patch) Annotate(key, value string) *Patch {
-	return p.entry("annotations", p.object.GetAnnotations(), key, value)
+	return p.entry("annotations", p.object.GetAnnotations(), key, value, value == "")
 }
 
-func (p *Patch) entry(field string, entries map[string]string, key, value string) *Patch {
+// SetLabel is Label for a value that may be empty.
+func (p *Patch) SetLabel(key, value string) *Patch {
+	return p.entry("labels", p.object.GetLabels(), key, value, false)
+}
+
+// SetAnnotation is Annotate for a value that may be empty.
+func (p *Patch) SetAnnotation(key, value string) *Patch {
+	return p.entry("annotations", p.object.GetAnnotations(), key, value, false)
+}
+
+func (p *Patch) entry(field string, entries map[string]string, key, value string, remove bool) *Patch {
 	old, exists := entries[key]
 	switch {
-	case value == "" && exists:
+	case remove && exists:
 		return p.Remove("metadata", field, key)
-	case value == old:
+	case remove, exists && value == old:
 		return p
 	case len(entries) == 0 && !p.made[field]:
 		// The generation does not cover metadata, and a new map would erase one made meanwhile.
@@ -108,9 +120,21 @@ func pointer(path []string) string {
 
 // Patch sends a patch once.
 func (a API[T]) Patch(ctx context.Context, p *Patch) (*T, error) {
-	request := a.request("PATCH", p.object.GetNamespace()).Name(p.object.GetName()).
+	request := a.request("PATCH", p.object.GetNamespace()).Name(p.object.GetName()).SubResource(a.subresource...).
 		SetHeader("Content-Type", string(types.JSONPatchType)).Param("fieldManager", FieldManager)
-	return a.write(ctx, "patch", request, p.object, append(p.guards[:len(p.guards):len(p.guards)], p.edits...))
+	return a.write(ctx, "patch", request, p.object, slices.Concat(p.guards, p.edits))
+}
+
+// Rewrite has the server store an object again, unchanged but in today's storage version.
+func (a API[T]) Rewrite(ctx context.Context, object metav1.Object) error {
+	_, err := a.Metadata().Patch(ctx, &Patch{object: object, guards: []operation{{Op: "test", Path: "/metadata/name", Value: object.GetName()}}})
+	if apierrors.IsNotFound(err) {
+		// The object is gone, unless it is the whole resource that is missing for a moment.
+		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && !apierrors.IsUnexpectedServerError(status) {
+			return nil
+		}
+	}
+	return err
 }
 
 // Stale reports whether a write may have failed because the object changed since it was read.

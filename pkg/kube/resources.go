@@ -1,11 +1,14 @@
 package kube
 
 import (
+	"context"
+
 	appsv1 "k8s.io/api/apps/v1"
+	authorizationv1 "k8s.io/api/authorization/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Object is an object of any kind, with every field that it has.
@@ -41,8 +44,25 @@ func (c *Client) Leases() API[coordinationv1.Lease] {
 	return For[coordinationv1.Lease](c, coordinationv1.SchemeGroupVersion.WithKind("Lease"), "leases")
 }
 
-// CRDs is the API of CustomResourceDefinitions.
-func (c *Client) CRDs() API[Object] {
-	kind := schema.GroupVersionKind{Group: "apiextensions.k8s.io", Version: "v1", Kind: "CustomResourceDefinition"}
-	return For[Object](c, kind, "customresourcedefinitions")
+// CRD is a CustomResourceDefinition.
+type CRD = apiextensionsv1.CustomResourceDefinition
+
+// CRDs is the API of CustomResourceDefinitions. Its pages are short, as one may take a megabyte.
+func (c *Client) CRDs() API[CRD] {
+	api := For[CRD](c, apiextensionsv1.SchemeGroupVersion.WithKind("CustomResourceDefinition"), "customresourcedefinitions")
+	api.pageSize = 100
+	return api
+}
+
+// Namespaces is the API of Namespaces.
+func (c *Client) Namespaces() API[corev1.Namespace] {
+	return For[corev1.Namespace](c, corev1.SchemeGroupVersion.WithKind("Namespace"), "namespaces")
+}
+
+// Can asks the server whether the user may do something.
+func (c *Client) Can(ctx context.Context, what authorizationv1.ResourceAttributes) (bool, error) {
+	kind := authorizationv1.SchemeGroupVersion.WithKind("SelfSubjectAccessReview")
+	review, err := For[authorizationv1.SelfSubjectAccessReview](c, kind, "selfsubjectaccessreviews").
+		Create(ctx, &authorizationv1.SelfSubjectAccessReview{Spec: authorizationv1.SelfSubjectAccessReviewSpec{ResourceAttributes: &what}})
+	return err == nil && review.Status.Allowed, err
 }

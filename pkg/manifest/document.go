@@ -40,6 +40,9 @@ type Item struct {
 	Path []string
 	// Where is the file and line of the object.
 	Where string
+
+	document Document
+	node     *yamlnode.Node
 }
 
 // Parse reads the document. An error names the file and the line.
@@ -93,7 +96,7 @@ func (d Document) items(value any, node *yamlnode.Node, path []string) []Item {
 		if _, _, members := Entry(node, "items"); members != nil && strings.HasSuffix(strings.ToLower(kind), "list") {
 			return d.items(value["items"], members, slices.Concat(path, []string{"items"}))
 		}
-		items = []Item{{Object: value, Path: path, Where: d.where(node.Line)}}
+		items = []Item{{Object: value, Path: path, Where: d.where(node.Line), document: d, node: node}}
 	}
 	return items
 }

@@ -133,7 +133,9 @@ func TestOneBadMachineDoesNotStopTheRest(t *testing.T) {
 func TestRunningControllerIsRefused(t *testing.T) {
 	now := func() string { return time.Now().UTC().Format(metav1.RFC3339Micro) }
 	for name, sign := range map[string]func() *object{
-		"Lease": func() *object { return controllerLease(fmt.Sprintf("holderIdentity: it, leaseDurationSeconds: 600, renewTime: %q", now())) },
+		"Lease": func() *object {
+			return controllerLease(fmt.Sprintf("holderIdentity: it, leaseDurationSeconds: 600, renewTime: %q", now()))
+		},
 		"Endpoints": func() *object {
 			return apiserver.Parse(`{apiVersion: v1, kind: Endpoints, metadata: {namespace: kube-system, name: machine-controller,
   annotations: {control-plane.alpha.kubernetes.io/leader: '{"holderIdentity":"it","leaseDurationSeconds":600,"renewTime":%q}'}}}`, now())
@@ -166,7 +168,7 @@ func TestRerunKnowsItsMachineAfterDefaultingAndEdits(t *testing.T) {
 	c := newLegacyCluster(t)
 	c.withWebhook(mc.Webhook{})
 	legacy, _ := c.provision(mc.LegacyMachine("a"))
-	c.Proxy.Fail(func(r faultproxy.Request) bool { return r.Method == "PUT" }, http.StatusForbidden)
+	c.Proxy.Fail(func(r faultproxy.Request) bool { return r.Method == http.MethodPut }, http.StatusForbidden)
 	c.migrate().Exits(1)
 	first := c.Merge(mc.Machine("a"), "metadata: {labels: {added: meanwhile}}")
 	testenv.Equal(t, "hold", first.GetAnnotations()[hold], "kubectl-machines")
@@ -184,7 +186,7 @@ func TestUpstreamsCrashedRunIsFinished(t *testing.T) {
 	c := newLegacyCluster(t)
 	legacy, _ := c.provision(mc.LegacyMachine("a"))
 	left := c.Create(apiserver.With(mc.Machine("a"), "status", "{nodeRef: {name: a}}"))
-	c.Proxy.Before(faultproxy.On("PUT", ""), func() {
+	c.Proxy.Before(faultproxy.On(http.MethodPut, ""), func() {
 		testenv.Equal(t, "hold during the retag", c.Get(left).GetAnnotations()[hold], "kubectl-machines")
 	})
 

@@ -14,7 +14,7 @@ import (
 const legacyCRD = "machines." + machine.LegacyGroup
 
 func (m *migration) planLegacyCRD(ctx context.Context, moves []*plan.Task) []*plan.Task {
-	crds := m.client.CRDs()
+	crds := kube.As[kube.Object](m.client.CRDs())
 	task := &plan.Task{Step: plan.Step{Target: crds.Target("", legacyCRD), Action: plan.Delete, Detail: "once it has no objects"}, Needs: moves}
 	crd, err := crds.Find(ctx, "", legacyCRD)
 	switch {

@@ -101,7 +101,9 @@ func TestRefusalLeavesNothingPaused(t *testing.T) {
 	retired, retiredSet := c.deploy(mc.Deployment("retired"))
 	locked, lockedSet := c.deploy(apiserver.With(mc.Deployment("locked"), oldCloud+".serverType", "cx23"))
 	c.withWebhook(mc.Webhook{Retired: "cx22"})
-	c.Proxy.Fail(func(r faultproxy.Request) bool { return r.Method == "PATCH" && strings.HasSuffix(r.Path, "/locked-1") }, http.StatusForbidden)
+	c.Proxy.Fail(func(r faultproxy.Request) bool {
+		return r.Method == http.MethodPatch && strings.HasSuffix(r.Path, "/locked-1")
+	}, http.StatusForbidden)
 
 	for _, mode := range []string{"--dry-run=server", "--dry-run=none"} {
 		c.migrate(mode).Exits(1).Has("MachineDeployment kube-system/retired failed Denied", "MachineDeployment kube-system/locked failed Forbidden",

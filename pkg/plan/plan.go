@@ -48,6 +48,11 @@ const (
 	Convert Action = "convert"
 	Migrate Action = "migrate"
 	Delete  Action = "delete"
+	Create  Action = "create"
+	Update  Action = "update"
+	Install Action = "install"
+	Bind    Action = "bind"
+	Release Action = "release"
 )
 
 // Step is one line of a plan.
@@ -67,6 +72,8 @@ type Task struct {
 	Needs []*Task
 	// Problem is a cause, found while planning, for which the task cannot run.
 	Problem error
+	// Record stores the Problem where others will see it, such as in a status. It is optional.
+	Record func(context.Context) error
 	// Check asks the server whether Do would work, and changes nothing. It is optional.
 	Check func(context.Context) error
 	// Do makes the change. It must be safe to stop at any point and to plan again from there.
@@ -128,7 +135,7 @@ func (p *Plan) Tasks() iter.Seq[*Task] {
 // HasWork reports whether running the plan would change anything.
 func (p *Plan) HasWork() bool {
 	for task := range p.Tasks() {
-		if task.Runnable() {
+		if task.Runnable() || task.Record != nil {
 			return true
 		}
 	}

@@ -3,6 +3,7 @@ package plan
 import (
 	"errors"
 	"fmt"
+	"strings"
 )
 
 var (
@@ -43,3 +44,42 @@ func (p *Problem) Thenf(format string, args ...any) error {
 
 func (p *Problem) Error() string { return p.Cause.Error() }
 func (p *Problem) Unwrap() error { return p.Cause }
+
+// Problems are errors that were found together, so that the user can mend them in one go.
+type Problems []error
+
+// Add appends an error, unless it is nil.
+func (p *Problems) Add(err error) {
+	if several, ok := err.(Problems); ok { //nolint:errorlint // A wrapped list would lose its wrapping.
+		*p = append(*p, several...)
+	} else if err != nil {
+		*p = append(*p, err)
+	}
+}
+
+// Err returns nil if there are none.
+func (p Problems) Err() error {
+	if len(p) == 0 {
+		return nil
+	}
+	return p
+}
+
+func (p Problems) Error() string {
+	messages := make([]string, len(p))
+	for i, err := range p {
+		messages[i] = err.Error()
+	}
+	return strings.Join(messages, "; ")
+}
+
+func (p Problems) Unwrap() []error { return p }
+
+// Listed joins the first few items for a message, and counts the rest.
+func Listed(items []string, separator string) string {
+	const most = 20
+	if len(items) <= most {
+		return strings.Join(items, separator)
+	}
+	return fmt.Sprintf("%s%sand %d more", strings.Join(items[:most], separator), separator, len(items)-most)
+}

@@ -96,7 +96,13 @@ func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*a
 
 func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*attempt) Result {
 	if task.Problem != nil {
-		return task.Stopped(task.Problem)
+		result := task.Stopped(task.Problem)
+		if task.Record != nil && r.DryRun == DryRunNone {
+			if err := r.call(ctx, task.Record); err != nil {
+				result.Message += " (not recorded in the cluster: " + err.Error() + ")"
+			}
+		}
+		return result
 	}
 	if task.Do == nil {
 		return task.Ended(Unchanged)

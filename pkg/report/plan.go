@@ -45,13 +45,17 @@ func (r *Reporter) plannedTask(task *plan.Task) {
 	switch {
 	case task.Problem != nil:
 		line(w, "  cannot %s %s: %v", task.Action, task.Target, task.Problem)
+		if task.Record != nil {
+			line(w, "    store %s as it is", task.Target)
+		}
 	case !task.Runnable():
 		line(w, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)
 	default:
 		line(w, "  %s %s", task.Action, withDetail(task.Target.String(), task.Detail))
-		for _, step := range task.Along {
-			line(w, "    %s %s", step.Action, withDetail(step.Target.String(), step.Detail))
-		}
+		abridge(task.Along,
+			func(step plan.Step) [2]string { return [2]string{step.Target.Kind, string(step.Action)} },
+			func(step plan.Step) { line(w, "    %s %s", step.Action, withDetail(step.Target.String(), step.Detail)) },
+			func(step plan.Step, count int) { line(w, "    %s to %s", more(count, step.Target.Kind), step.Action) })
 	}
 }
 

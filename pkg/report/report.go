@@ -56,10 +56,21 @@ func (r *Reporter) Warn(text string) {
 
 // Error prints an error that ends the command, with its next action.
 func (r *Reporter) Error(err error) {
-	r.Note("error: " + err.Error())
-	if problem, ok := errors.AsType[*plan.Problem](err); ok {
-		r.Note("  next: " + problem.Next)
+	var all plan.Problems
+	all.Add(err)
+	for i, err := range all {
+		r.Note("error: " + err.Error())
+		if next := nextAction(err); next != "" && (i == len(all)-1 || next != nextAction(all[i+1])) {
+			r.Note("  next: " + next)
+		}
 	}
+}
+
+func nextAction(err error) string {
+	if problem, ok := errors.AsType[*plan.Problem](err); ok {
+		return problem.Next
+	}
+	return ""
 }
 
 // line writes one escaped line. A stream that fails has no better place to say so.

@@ -33,6 +33,24 @@ type Document struct {
 // DeepCopyObject makes a Document printable by cli-runtime, which only reads it.
 func (d *Document) DeepCopyObject() runtime.Object { return new(*d) }
 
+// List is what a listing prints for programs.
+type List[T any] struct {
+	metav1.TypeMeta `json:",inline"`
+	Items           []T `json:"items"`
+}
+
+// NewList returns a document of our own kind, or kubectl's for the kind List.
+func NewList[T any](kind string, items []T) *List[T] {
+	list := &List[T]{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: kind}, Items: append([]T{}, items...)}
+	if kind == "List" {
+		list.APIVersion = "v1"
+	}
+	return list
+}
+
+// DeepCopyObject makes a List printable.
+func (l *List[T]) DeepCopyObject() runtime.Object { return new(*l) }
+
 // Object prints an object on stdout as JSON or YAML.
 func (r *Reporter) Object(format Format, object runtime.Object) error {
 	if format == JSON {

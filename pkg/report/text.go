@@ -57,5 +57,8 @@ func withDetail(text, detail string) string {
 }
 
 func pastTense(action plan.Action) string {
+	if action == plan.Bind {
+		return "bound"
+	}
 	return strings.TrimSuffix(string(action), "e") + "ed"
 }

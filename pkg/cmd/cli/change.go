@@ -17,6 +17,9 @@ import (
 // bareDryRun is the value of a --dry-run that has none.
 const bareDryRun = "true"
 
+// DefaultConcurrency is how many requests or steps run at once.
+const DefaultConcurrency = 16
+
 // Change holds the flags of a command that changes something, and takes its plan to the end.
 type Change struct {
 	env         *Env
@@ -36,7 +39,7 @@ func NewChange(env *Env, command *cobra.Command) *Change {
 	CompleteFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
 	flags.BoolVarP(&c.Yes, "yes", "y", false, "Go ahead without asking")
 	flags.DurationVar(&c.Timeout, "timeout", 5*time.Minute, "How long one step may take")
-	flags.IntVar(&c.Concurrency, "concurrency", 16, "How many steps run at once")
+	flags.IntVar(&c.Concurrency, "concurrency", DefaultConcurrency, "How many steps run at once")
 	AddOutputFlag(command, &c.Output)
 	command.PreRunE = func(command *cobra.Command, args []string) error {
 		if err := c.validate(args); err != nil {

@@ -1,0 +1,241 @@
+// Package bind publishes CRDs as exports, and binds exports on plain Kubernetes.
+//
+// There is no controller and no lock. Creating a CRD is the lock, and its annotations say who holds it.
+package bind
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Options are the user's choices.
+type Options struct {
+	Adopt              bool
+	AllowBreaking      bool
+	AllowConversionURL bool
+	// AssumeSuspended allows changes to what Flux, Argo CD or Helm manages.
+	AssumeSuspended bool
+	// KCP says whether the cluster is a real kcp. Nil asks the cluster.
+	KCP         *bool
+	Concurrency int
+	// Connect reaches the provider that an alias stands for. hint is the context that was used before.
+	Connect func(ctx context.Context, alias, hint string) (client *kube.Client, contextName string, err error)
+}
+
+// apis are the three resources in one cluster.
+type apis struct {
+	client   *kube.Client
+	schemas  kube.API[kcp.Schema]
+	exports  kube.API[kcp.Export]
+	bindings kube.API[kcp.Binding]
+}
+
+func apisOf(client *kube.Client) apis {
+	return apis{
+		client:   client,
+		schemas:  kube.For[kcp.Schema](client, schema.FromAPIVersionAndKind(kcp.V1alpha1, kcp.SchemaKind), "apiresourceschemas"),
+		exports:  kube.For[kcp.Export](client, schema.FromAPIVersionAndKind(kcp.V1alpha2, kcp.ExportKind), "apiexports"),
+		bindings: kube.For[kcp.Binding](client, schema.FromAPIVersionAndKind(kcp.V1alpha2, kcp.BindingKind), "apibindings"),
+	}
+}
+
+// planner builds one plan. Its stages are in the order in which they run.
+type planner struct {
+	Options
+	*catalog
+	managers  *kube.Managers
+	crds      *inventory
+	providers map[string]*provider
+	// binders are those of the bindings that can go ahead.
+	binders []*binder
+
+	plan                                                        plan.Plan
+	installing, undoing, schemaTasks, exportTasks, bindingTasks []*plan.Task
+}
+
+func newPlanner(client *kube.Client, options Options) *planner {
+	return &planner{
+		Options:   options,
+		catalog:   newCatalog(client, options.Concurrency),
+		managers:  client.Managers(),
+		crds:      newInventory(client, options.Concurrency),
+		providers: map[string]*provider{},
+	}
+}
+
+func (p *planner) finish() *plan.Plan {
+	p.plan.Add("Store schemas", p.schemaTasks...)
+	p.plan.Add("Store exports", p.exportTasks...)
+	p.plan.Add("Undo what stopped halfway", p.undoing...)
+	p.plan.Add("Bind", p.bindingTasks...)
+	if !p.plan.HasWork() {
+		return &p.plan
+	}
+	if len(p.installing) > 0 {
+		for task := range p.plan.Tasks() {
+			task.Needs, task.Check = append(task.Needs, p.installing...), nil
+		}
+		p.plan.Stages = slices.Insert(p.plan.Stages, 0, plan.Stage{Name: "Install " + kcp.Group, Tasks: p.installing})
+	}
+	return &p.plan
+}
+
+func (p *planner) refuseManaged(ctx context.Context, object metav1.Object, target plan.Target) error {
+	if p.AssumeSuspended {
+		return nil
+	}
+	manager, err := p.managers.Active(ctx, object)
+	if manager == nil {
+		return err
+	}
+	return plan.Skipf("Managed", "%s would change %s back", manager.Name, target).
+		Thenf("change it in that tool's source, or %s and take it out of the source without pruning; if that is done, add --assume-suspended", manager.Suspend)
+}
+
+// Apply plans to store the objects of files, and to bind their bindings.
+func Apply(ctx context.Context, client *kube.Client, objects Objects, options Options) (*plan.Plan, error) {
+	p := newPlanner(client, options)
+	onKCP, err := p.open(ctx, objects.Bindings)
+	if err != nil {
+		return nil, err
+	}
+	p.plan.Add("Read", objects.Unusable...)
+	if onKCP {
+		return p.planForKCP(ctx, objects)
+	}
+	p.storeSchemas(ctx, objects.Schemas)
+	for _, export := range objects.Exports {
+		p.storeExport(ctx, export, false)
+	}
+	for _, wanted := range objects.Bindings {
+		live, err := p.bindings.Find(ctx, "", wanted.Name)
+		p.bind(ctx, &binder{wanted: wanted, live: live}, err)
+	}
+	return p.finish(), nil
+}
+
+// Request is a binding that the command line asks for.
+type Request struct {
+	Name   string
+	Export kcp.ExportRef
+	// Claims are answers to the export's claims. Earlier answers to others stay.
+	Claims map[schema.GroupResource]kcp.ClaimState
+}
+
+// Bind plans to bind one export. Unlike Apply it stores no binding for an export that is absent.
+func Bind(ctx context.Context, client *kube.Client, request Request, options Options) (*plan.Plan, error) {
+	p := newPlanner(client, options)
+	wanted := &kcp.Binding{ObjectMeta: metav1.ObjectMeta{Name: request.Name}, Spec: kcp.BindingSpec{Reference: kcp.Reference{Export: request.Export}}}
+	onKCP, err := p.open(ctx, []*kcp.Binding{wanted})
+	if err != nil {
+		return nil, err
+	}
+	if onKCP {
+		wanted.Spec.PermissionClaims = answer(nil, nil, request.Claims)
+		return p.planForKCP(ctx, Objects{Bindings: []*kcp.Binding{wanted}})
+	}
+	live, err := p.bindings.Find(ctx, "", request.Name)
+	if live != nil {
+		wanted.Spec.PermissionClaims = live.Spec.PermissionClaims
+	}
+	p.bind(ctx, &binder{wanted: wanted, live: live, answers: request.Claims, needsExport: true}, err)
+	return p.finish(), nil
+}
+
+// Sync plans to bring the named bindings, or all, up to date.
+func Sync(ctx context.Context, client *kube.Client, names []string, options Options) (*plan.Plan, error) {
+	p := newPlanner(client, options)
+	onKCP, err := p.open(ctx, nil)
+	if err != nil {
+		return nil, err
+	}
+	if onKCP {
+		return nil, notOnKCP("keeps bindings up to date by itself", "see `kubectl get apibindings`")
+	}
+	if err := p.sync(ctx, names); err != nil {
+		return nil, err
+	}
+	return p.finish(), nil
+}
+
+func (p *planner) sync(ctx context.Context, names []string) error {
+	all, err := p.allBindings(ctx, "")
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(names))) {
+		if !slices.ContainsFunc(all, func(b *kcp.Binding) bool { return b.Name == name }) {
+			p.bindingTasks = append(p.bindingTasks, &plan.Task{
+				Step:    plan.Step{Target: p.bindings.Target("", name), Action: plan.Bind},
+				Problem: plan.Failf("NotFound", "there is no such binding").Thenf("see `kubectl machines bind list`"),
+			})
+		}
+	}
+	for _, live := range all {
+		if len(names) == 0 || slices.Contains(names, live.Name) {
+			p.bind(ctx, &binder{wanted: live, live: live}, nil)
+		}
+	}
+	return nil
+}
+
+func (a apis) allBindings(ctx context.Context, selector string) ([]*kcp.Binding, error) {
+	if served, err := a.bindings.Served(ctx); !served {
+		return nil, err
+	}
+	return a.bindings.List(ctx, "", selector)
+}
+
+// Difference is a CRD as it is and as a sync would leave it. Live is nil if it is absent.
+type Difference struct{ Live, Wanted *rules.CRD }
+
+// Diff returns what Sync would do to CRDs. The plan holds its problems and warnings, and is not for running.
+func Diff(ctx context.Context, client *kube.Client, names []string, options Options) ([]Difference, *plan.Plan, error) {
+	options.AllowBreaking, options.AllowConversionURL, options.AssumeSuspended = true, true, true
+	p := newPlanner(client, options)
+	onKCP, err := p.open(ctx, nil)
+	if err == nil && onKCP {
+		err = notOnKCP("keeps no CRDs in a workspace", "see `kubectl get apibindings`")
+	}
+	if err == nil {
+		err = p.sync(ctx, names)
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("compare the bindings: %w", err)
+	}
+	var differences []Difference
+	for _, binder := range p.binders {
+		for _, resource := range binder.resources {
+			if resource.changes() {
+				differences = append(differences, Difference{Live: ours(resource.live), Wanted: ours(resource.wanted)})
+			}
+		}
+	}
+	return differences, p.finish(), nil
+}
+
+// ours returns the part of a CRD that a sync sets.
+func ours(crd *rules.CRD) *rules.CRD {
+	if crd == nil {
+		return nil
+	}
+	part := &rules.CRD{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: crd.Spec}
+	for key, value := range rules.OwnerOf(crd).Annotations() {
+		if value != "" {
+			metav1.SetMetaDataAnnotation(&part.ObjectMeta, key, value)
+		}
+	}
+	if approval := crd.Annotations[rules.Approval]; approval != "" {
+		metav1.SetMetaDataAnnotation(&part.ObjectMeta, rules.Approval, approval)
+	}
+	return part
+}

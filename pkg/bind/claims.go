@@ -1,0 +1,87 @@
+package bind
+
+import (
+	"cmp"
+	"maps"
+	"slices"
+
+	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/util/sets"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// withAnswers returns the wanted binding with the answers from the command line.
+func (b *binder) withAnswers() *kcp.Binding {
+	var claims []kcp.Claim
+	if b.identity != "" {
+		claims = b.offer.export.object.Spec.PermissionClaims
+	}
+	binding := *b.wanted
+	binding.Spec.PermissionClaims = answer(binding.Spec.PermissionClaims, claims, b.answers)
+	return &binding
+}
+
+// answer sets the state of claims. A new answer is for exactly what the export asks.
+func answer(decisions []kcp.Decision, claims []kcp.Claim, answers map[schema.GroupResource]kcp.ClaimState) []kcp.Decision {
+	decisions = slices.Clone(decisions)
+	byName := func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) }
+	for _, resource := range slices.SortedFunc(maps.Keys(answers), byName) {
+		about := func(claim kcp.Claim) bool {
+			return claim.Group == resource.Group && claim.Resource == resource.Resource
+		}
+		decision := kcp.Decision{
+			Claim:    kcp.Claim{ClaimKey: kcp.ClaimKey{Group: resource.Group, Resource: resource.Resource}, Verbs: []string{"*"}},
+			Selector: kcp.Selector{MatchAll: true},
+			State:    answers[resource],
+		}
+		if i := slices.IndexFunc(claims, about); i >= 0 {
+			decision.ClaimKey, decision.Verbs = claims[i].ClaimKey, claims[i].Verbs
+			decision.Selector = *cmp.Or(claims[i].DefaultSelector, &decision.Selector)
+		}
+		if i := slices.IndexFunc(decisions, func(d kcp.Decision) bool { return about(d.Claim) }); i >= 0 {
+			decisions[i].State = decision.State
+		} else {
+			decisions = append(decisions, decision)
+		}
+	}
+	return decisions
+}
+
+func (b *binder) accepted() []kcp.Decision {
+	return slices.DeleteFunc(slices.Clone(b.wanted.Spec.PermissionClaims), func(d kcp.Decision) bool { return d.State != kcp.Accepted })
+}
+
+func (b *binder) claimsValid() kcp.Condition {
+	claims := b.offer.export.object.Spec.PermissionClaims
+	var unknown, different []string
+	for _, decision := range b.accepted() {
+		i := slices.IndexFunc(claims, func(claim kcp.Claim) bool { return claim.ClaimKey == decision.ClaimKey })
+		switch {
+		case i < 0:
+			unknown = append(unknown, decision.ClaimKey.String())
+		case !sets.New(claims[i].Verbs...).Equal(sets.New(decision.Verbs...)),
+			claims[i].DefaultSelector != nil && !rules.Same(*claims[i].DefaultSelector, decision.Selector):
+			different = append(different, decision.ClaimKey.String())
+		}
+	}
+	switch {
+	case len(unknown) > 0:
+		return kcp.False("InvalidPermissionClaims", kcp.SeverityError, "it accepts a claim that the export does not make, on "+plan.Listed(unknown, ", "))
+	case len(different) > 0:
+		return kcp.False("PermissionClaimsMismatch", kcp.SeverityWarning, "it accepts other verbs or objects than the export claims, on "+plan.Listed(different, ", "))
+	default:
+		return kcp.True()
+	}
+}
+
+// withClaims never reports a claim as applied: real exports claim every Secret, and we grant nothing.
+func (b *binder) withClaims(conditions kcp.Conditions) kcp.Conditions {
+	conditions = conditions.With(kcp.PermissionClaimsValid, b.claimsValid())
+	if len(b.accepted()) == 0 {
+		return conditions.Without(kcp.PermissionClaimsApplied)
+	}
+	return conditions.With(kcp.PermissionClaimsApplied, kcp.False("NotGranted", kcp.SeverityInfo, "claims are recorded, and only kcp grants them"))
+}

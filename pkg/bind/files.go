@@ -1,0 +1,160 @@
+package bind
+
+import (
+	"cmp"
+	"io"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Objects are what users' files hold, in the versions that we store.
+type Objects struct {
+	Schemas  []*kcp.Schema
+	Exports  []*kcp.Export
+	Bindings []*kcp.Binding
+	// Unusable has a failed task for each thing that could not be read.
+	Unusable []*plan.Task
+}
+
+// ReadObjects reads kcp's own files.
+func ReadObjects(paths []string, stdin io.Reader) (Objects, error) {
+	var objects Objects
+	refuse := func(target plan.Target, err error) {
+		objects.Unusable = append(objects.Unusable, &plan.Task{Step: plan.Step{Target: target, Action: plan.Read}, Problem: err})
+	}
+	var items []manifest.Item
+	for _, path := range paths {
+		read, problems := manifest.Items([]string{path}, stdin)
+		if items = append(items, read...); len(problems) > 0 {
+			refuse(plan.Target{Kind: "File", Name: path}, problems)
+		}
+	}
+	if len(items) == 0 && len(objects.Unusable) == 0 {
+		return objects, plan.Failf("InvalidFile", "the files hold no objects").Thenf("check the paths")
+	}
+
+	byTarget := map[plan.Target][]manifest.Item{}
+	for _, item := range items {
+		byTarget[targetOf(item)] = append(byTarget[targetOf(item)], item)
+	}
+	for _, item := range items {
+		target := targetOf(item)
+		copies := byTarget[target]
+		if delete(byTarget, target); len(copies) == 0 {
+			continue
+		}
+		err := refuseDiffering(copies)
+		if err == nil {
+			err = objects.add(item, target)
+		}
+		if err != nil {
+			refuse(target, err)
+		}
+	}
+	return objects, nil
+}
+
+func targetOf(item manifest.Item) plan.Target {
+	group, _, _ := strings.Cut(strings.ToLower(item.Text("apiVersion")), "/")
+	target := plan.Target{Group: group, Kind: cmp.Or(item.Text("kind"), "Object"), Name: cmp.Or(item.Text("metadata", "name"), item.Where)}
+	for _, kind := range []string{kcp.SchemaKind, kcp.ExportKind, kcp.BindingKind, "CustomResourceDefinition"} {
+		if strings.EqualFold(kind, target.Kind) {
+			target.Kind = kind
+		}
+	}
+	return target
+}
+
+func refuseDiffering(copies []manifest.Item) error {
+	for _, other := range copies[1:] {
+		if !rules.Same(copies[0].Object, other.Object) {
+			return plan.Failf("InvalidFile", "%s and %s give %s different content", copies[0].Where, other.Where, targetOf(other)).Thenf("remove one of the two")
+		}
+	}
+	return nil
+}
+
+func (o *Objects) add(item manifest.Item, target plan.Target) error {
+	switch strings.ToLower(item.Text("apiVersion")) + " " + target.Kind {
+	case kcp.V1alpha1 + " " + kcp.SchemaKind:
+		return decode(item, &o.Schemas, withNames)
+	case kcp.V1alpha1 + " " + kcp.ExportKind:
+		return decode(item, &o.Exports, (*kcp.OldExport).Upgrade)
+	case kcp.V1alpha1 + " " + kcp.BindingKind:
+		return decode(item, &o.Bindings, (*kcp.OldBinding).Upgrade)
+	case kcp.V1alpha2 + " " + kcp.ExportKind:
+		return decode(item, &o.Exports, func(e *kcp.Export) (*kcp.Export, error) {
+			return &kcp.Export{ObjectMeta: e.ObjectMeta, Spec: e.Spec}, nil
+		})
+	case kcp.V1alpha2 + " " + kcp.BindingKind:
+		return decode(item, &o.Bindings, func(b *kcp.Binding) (*kcp.Binding, error) {
+			return &kcp.Binding{ObjectMeta: b.ObjectMeta, Spec: b.Spec}, nil
+		})
+	default:
+		return plan.Failf("UnknownKind", "%s: %s of %q is not a schema, an export or a binding of %s", item.Where, target.Kind, item.Text("apiVersion"), kcp.Group).
+			Thenf("give CRDs to `kubectl machines bind publish`, and anything else to kubectl")
+	}
+}
+
+// withNames fills in the singular and the list kind, which a schema has to spell out.
+func withNames(schema *kcp.Schema) (*kcp.Schema, error) {
+	schema.Spec.Names = rules.CRDOf(schema).Spec.Names
+	return schema, nil
+}
+
+// decode appends the item to the list, without what the server that it came from had added.
+func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, list *[]Stored, convert func(*Written) (Stored, error)) error {
+	written := new(Written)
+	if _, err := item.Decode(written); err != nil {
+		return err
+	}
+	object, err := convert(written)
+	if err != nil {
+		return plan.Failf("InvalidFile", "%s: %w", item.Where, err).Thenf("write the claim in v1alpha2, with verbs and a label selector")
+	}
+	meta := object.GetObjectMeta().(*metav1.ObjectMeta)
+	if causes := validation.IsDNS1123Subdomain(meta.Name); len(causes) > 0 {
+		return plan.Failf("InvalidFile", "%s: metadata.name %q: %s", item.Where, meta.Name, causes[0]).Thenf("mend the file")
+	}
+	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
+	*meta = metav1.ObjectMeta{Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
+	*list = append(*list, object)
+	return nil
+}
+
+// ReadCRDs reads the CRDs of files, and passes over other kinds, such as those of a release's bundle.
+// An export is published whole, so any problem is an error.
+func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others int, err error) {
+	items, problems := manifest.Items(paths, stdin)
+	seen := map[plan.Target]manifest.Item{}
+	for _, item := range items {
+		target := targetOf(item)
+		first, repeated := seen[target]
+		switch version := item.Text("apiVersion"); {
+		case target.Kind != "CustomResourceDefinition":
+			others++
+		case repeated:
+			problems.Add(refuseDiffering([]manifest.Item{first, item}))
+		case !strings.EqualFold(version, "apiextensions.k8s.io/v1"):
+			problems.Add(plan.Failf("InvalidFile", "%s: %s is of %q, not apiextensions.k8s.io/v1", item.Where, target, version).Thenf("use the project's current CRDs"))
+		default:
+			seen[target] = item
+			crd := &rules.CRD{}
+			_, err := item.Decode(crd)
+			problems.Add(err)
+			crds = append(crds, crd)
+		}
+	}
+	if len(paths) > 0 && len(crds) == 0 && len(problems) == 0 {
+		problems.Add(plan.Failf("InvalidFile", "the files hold no CustomResourceDefinition").Thenf("check the paths; kcp's own files go to `kubectl machines bind apply`"))
+	}
+	return crds, others, problems.Err()
+}

@@ -1,0 +1,92 @@
+// Package bind is the bind commands.
+package bind
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// New returns the command group.
+func New(env *cli.Env) *cobra.Command {
+	return cli.Group("bind", "Publish CRDs as exports, and bind them all or nothing",
+		newPublish(env), newAPIExport(env), newApply(env), newSync(env), newDiff(env), newList(env), newRemove(env))
+}
+
+// run is what the changing commands share.
+type run struct {
+	env     *cli.Env
+	change  *cli.Change
+	options bind.Options
+}
+
+func newRun(env *cli.Env, command *cobra.Command) *run {
+	r := &run{env: env, change: cli.NewChange(env, command)}
+	command.Flags().BoolVar(&r.options.AssumeSuspended, "assume-suspended", false, "Change objects of Flux, Argo CD or Helm, which you have held back")
+	return r
+}
+
+// addBindingFlags adds the flags of the commands that bind.
+func addBindingFlags(env *cli.Env, command *cobra.Command, options *bind.Options) *providerFlags {
+	flags := command.Flags()
+	flags.BoolVar(&options.Adopt, "adopt", false, "Take over CRDs that no binding holds, with their objects")
+	flags.BoolVar(&options.AllowBreaking, "allow-breaking", false, "Allow changes that could hide or invalidate stored data")
+	flags.BoolVar(&options.AllowConversionURL, "allow-conversion-url", false, "Allow schemas that have the API server send objects to a URL")
+	addKCPFlag(command, options)
+	provider := newProviderFlags(env, command)
+	options.Connect = provider.connect
+	return provider
+}
+
+func addKCPFlag(command *cobra.Command, options *bind.Options) {
+	command.Flags().BoolFunc("kcp", "Say whether the cluster is a real kcp, as --kcp=true or --kcp=false (default: detect)", func(text string) error {
+		isKCP, err := strconv.ParseBool(text)
+		options.KCP = &isKCP
+		return err
+	})
+}
+
+func (r *run) apply(ctx context.Context, makePlan func(*kube.Client) (*plan.Plan, error)) error {
+	cluster, err := r.env.Connect(ctx)
+	if err != nil {
+		return err
+	}
+	r.options.Concurrency = r.change.Concurrency
+	p, err := makePlan(cluster.Client)
+	if err != nil {
+		return err
+	}
+	return r.change.Apply(ctx, cluster, p)
+}
+
+// objectName takes a name in any letter case, and as kubectl prints it, with its kind in front.
+func objectName(text string) (string, error) {
+	name := strings.ToLower(text)
+	if kind, rest, found := strings.Cut(name, "/"); found && (strings.HasPrefix(kind, "api") || strings.HasPrefix(kind, "customresourcedefinition") || kind == "crd") {
+		name = rest
+	}
+	if len(validation.IsDNS1123Subdomain(name)) > 0 {
+		return "", fmt.Errorf("%q is not a name: use letters, digits, dashes and dots", text)
+	}
+	return name, nil
+}
+
+func objectNames(command *cobra.Command, texts []string) ([]string, error) {
+	names := make([]string, len(texts))
+	for i, text := range texts {
+		var err error
+		if names[i], err = objectName(text); err != nil {
+			return nil, cli.UsageError(command, err)
+		}
+	}
+	return names, nil
+}

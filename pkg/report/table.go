@@ -1,0 +1,36 @@
+package report
+
+import (
+	"fmt"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+	"k8s.io/cli-runtime/pkg/printers"
+)
+
+// Table prints rows on stdout as kubectl would. Without headers it prints the rows alone.
+func (r *Reporter) Table(headers []string, rows [][]string) error {
+	w := printers.GetNewTabWriter(r.streams.Out)
+	if len(headers) > 0 {
+		rows = append([][]string{headers}, rows...)
+	}
+	for _, row := range rows {
+		cells := make([]string, len(row))
+		for i, cell := range row {
+			if cells[i] = escape(cell); cell == "" {
+				cells[i] = "<none>"
+			}
+		}
+		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) // Flush reports the error.
+	}
+	return w.Flush()
+}
+
+// Diff prints on stdout how two texts differ, and reports whether they do.
+func (r *Reporter) Diff(name string, live, wanted []byte) bool {
+	unified := string(diff.Diff("live/"+name, live, "wanted/"+name, wanted))
+	for text := range strings.Lines(unified) {
+		line(r.streams.Out, "%s", strings.TrimSuffix(text, "\n"))
+	}
+	return unified != ""
+}
