@@ -5,9 +5,10 @@ export RAPID_NOFAILFILE := true
 
 PREFIX ?= $(HOME)/.local
 BENCH ?= .
+ARCH ?= $(shell go env GOARCH)
 LDFLAGS := -s -w $(if $(VERSION),-X github.com/kubectl-machines/kubectl-machines/pkg/cmd.version=$(VERSION))
 
-.PHONY: help build install demo test lint bench e2e
+.PHONY: help build install image demo test lint bench e2e
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -20,6 +21,11 @@ install: build ## Copy the plugin and its completion to PREFIX/bin (default ~/.l
 	install bin/kubectl-machines '$(PREFIX)/bin'
 	bin/kubectl-machines completion > '$(PREFIX)/bin/kubectl_complete-machines'
 	chmod +x '$(PREFIX)/bin/kubectl_complete-machines'
+
+image: ## Build the webhook's image, as dist/webhook-ARCH.tar
+	mkdir -p dist
+	GOOS=linux GOARCH=$(ARCH) go build -buildvcs=false -ldflags '-s -w' -o bin/webhook-$(ARCH) ./cmd/webhook
+	go run ./hack/image -arch $(ARCH) -version '$(VERSION)' bin/webhook-$(ARCH) dist/webhook-$(ARCH).tar
 
 demo: build ## Show the plugin at work on a local control plane; KEEP=1 leaves that up
 	go build -o bin/ ./e2e/demo

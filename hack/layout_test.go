@@ -19,10 +19,10 @@ func rowOf(name string) int {
 		"pkg/status pkg/report",
 		"pkg/cluster",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/webhook/install",
-		"pkg/kubeadm",
+		"pkg/kubeadm pkg/bundle",
 		"pkg/kube pkg/remote pkg/hetzner",
 		"pkg/webhook pkg/clusterfile",
-		"pkg/machine pkg/bind/rules pkg/manifest",
+		"pkg/machine pkg/bind/rules pkg/manifest pkg/webhook/certs",
 		"pkg/plan pkg/apis manifests",
 	} {
 		for member := range strings.FieldsSeq(members) {
@@ -76,6 +76,20 @@ func TestOnlyTheTopKnowsFlagsAndStreams(t *testing.T) {
 		}
 		if slices.Contains(imports, "k8s.io/cli-runtime/pkg/genericiooptions") && rowOf(name) > rowOf("pkg/cmd") && name != "pkg/report" {
 			t.Errorf("%s has the streams", name)
+		}
+	}
+}
+
+func TestTheWebhookStaysSmall(t *testing.T) {
+	dependencies := list(t, "Deps")["cmd/webhook"]
+	if len(dependencies) == 0 {
+		t.Fatal("cmd/webhook was not listed")
+	}
+	for _, dependency := range dependencies {
+		for _, heavy := range []string{"golang.org/x/crypto/ssh", "github.com/hetznercloud", "k8s.io/kubectl", "k8s.io/cli-runtime", "sigs.k8s.io/kustomize"} {
+			if within(dependency, heavy) {
+				t.Errorf("cmd/webhook depends on %s", dependency)
+			}
 		}
 	}
 }

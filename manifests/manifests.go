@@ -3,7 +3,7 @@ package manifests
 
 import "embed"
 
-// Files holds the directory crds.
+// Files holds the directories crds and webhook.
 //
-//go:embed crds
+//go:embed crds webhook
 var Files embed.FS

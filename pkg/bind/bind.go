@@ -93,12 +93,7 @@ func (p *planner) refuseManaged(ctx context.Context, object metav1.Object, targe
 	if p.AssumeSuspended {
 		return nil
 	}
-	manager, err := p.managers.Active(ctx, object)
-	if manager == nil {
-		return err
-	}
-	return plan.Skipf("Managed", "%s would change %s back", manager.Name, target).
-		Thenf("change it in that tool's source, or %s and take it out of the source without pruning; if that is done, add --assume-suspended", manager.Suspend)
+	return p.managers.Refuse(ctx, object, target)
 }
 
 // Apply plans to store the objects of files, and to bind their bindings.

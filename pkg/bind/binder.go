@@ -147,7 +147,7 @@ func (b *binder) readCRDs(ctx context.Context, existing []rules.Existing) error 
 			owners[crd.CRD()] = crd.Owner
 		}
 	}
-	return inParallel(ctx, len(b.resources), b.concurrency, func(ctx context.Context, i int) (err error) {
+	return plan.InParallel(ctx, len(b.resources), b.concurrency, func(ctx context.Context, i int) (err error) {
 		r := b.resources[i]
 		if owner, exists := owners[r.wanted.Name]; exists {
 			if r.live, err = b.client.CRDs().Find(ctx, "", r.wanted.Name); r.live != nil && rules.OwnerOf(r.live).UID != owner.UID {

@@ -3,9 +3,6 @@ package bind
 import (
 	"context"
 	"errors"
-	"fmt"
-
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -146,24 +143,8 @@ func (c *catalog) loadSchemas(ctx context.Context, names []string) error {
 // findAll reads objects side by side. One that is absent is nil.
 func findAll[T any](ctx context.Context, api kube.API[T], names []string, concurrency int) ([]*T, error) {
 	found := make([]*T, len(names))
-	return found, inParallel(ctx, len(names), concurrency, func(ctx context.Context, i int) (err error) {
+	return found, plan.InParallel(ctx, len(names), concurrency, func(ctx context.Context, i int) (err error) {
 		found[i], err = api.Find(ctx, "", names[i])
 		return err
 	})
-}
-
-func inParallel(ctx context.Context, n, concurrency int, work func(context.Context, int) error) error {
-	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(concurrency)
-	for i := range n {
-		group.Go(func() error { return work(ctx, i) })
-	}
-	return group.Wait()
-}
-
-func count(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

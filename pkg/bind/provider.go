@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	authorizationv1 "k8s.io/api/authorization/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -143,6 +144,9 @@ func (p *planner) mirror(ctx context.Context, b *binder) *offer {
 	}
 	if b.mirror == nil { // Context names differ between users, so only the first is kept.
 		export.Annotations[contextAnnotation] = b.provider.context
+	}
+	if p.Adopt && b.mirror != nil && slices.ContainsFunc(b.resources, func(r *resource) bool { return r.live != nil && !r.held }) { // The webhook sees the mirror change before the CRDs do.
+		export.Annotations[rules.AdoptAnnotation] = "true"
 	}
 	var schemas []*kcp.Schema
 	for _, source := range b.offer.schemas {

@@ -60,7 +60,7 @@ func (p *planner) remove(ctx context.Context, task *plan.Task, binding *kcp.Bind
 		}
 		p.plan.Add("Delete data", tasks...)
 	} else {
-		task.Detail = "it leaves " + count(len(held), "CRD") + ", with all objects"
+		task.Detail = "it leaves " + plan.Count(len(held), "CRD") + ", with all objects"
 	}
 	ref := binding.Spec.Reference
 	if ref.Export.Path == "" || slices.ContainsFunc(others, func(b *kcp.Binding) bool { return b.Spec.Reference == ref }) {
@@ -81,7 +81,7 @@ func deleteWith[T any](task *plan.Task, api kube.API[T], object metav1.Object) *
 func (p *planner) deleteData(ctx context.Context, binding *kcp.Binding, crd *rules.CRD) *plan.Task {
 	task := deleteWith(&plan.Task{}, p.client.CRDs(), crd)
 	objects, err := countObjects(ctx, p.client, crd)
-	task.Detail = "with " + count(objects, "object")
+	task.Detail = "with " + plan.Count(objects, "object")
 	if crd.DeletionTimestamp == nil { // One that is on its way out may vanish at any moment.
 		task.Problem = err
 	}

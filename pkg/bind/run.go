@@ -98,7 +98,7 @@ func (b *binder) check(ctx context.Context, exportPending bool) error {
 
 func (b *binder) dryRun(ctx context.Context) error {
 	api := b.client.CRDs().DryRun()
-	return inParallel(ctx, len(b.resources), b.concurrency, func(ctx context.Context, i int) (err error) {
+	return plan.InParallel(ctx, len(b.resources), b.concurrency, func(ctx context.Context, i int) (err error) {
 		switch r := b.resources[i]; {
 		case r.live == nil:
 			if _, err = api.Metadata().Create(ctx, r.wanted); apierrors.IsAlreadyExists(err) {

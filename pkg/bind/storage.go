@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // peerLag is what Kubernetes itself allows its other API servers to see a changed CRD.
@@ -53,7 +54,7 @@ func (b *binder) migrateStorage(ctx context.Context, r *resource) error {
 		objects = append(objects, &metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name})
 	})
 	if err == nil {
-		err = inParallel(ctx, len(objects), b.concurrency, func(ctx context.Context, i int) error { return api.Rewrite(ctx, objects[i]) })
+		err = plan.InParallel(ctx, len(objects), b.concurrency, func(ctx context.Context, i int) error { return api.Rewrite(ctx, objects[i]) })
 	}
 	if err != nil {
 		return fmt.Errorf("rewrite the objects of %s: %w", r.live.Name, err)

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/webhook"
 )
 
 // Run runs the command that the arguments name, and returns the exit status.
@@ -35,6 +36,7 @@ func newRoot(env *cli.Env) *cobra.Command {
 		migrate.New(env),
 		convert.New(env),
 		bind.New(env),
+		webhook.New(env),
 		newVersion(env),
 		newCompletion(env),
 	)

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/client-go/rest"
 
@@ -151,6 +152,19 @@ func (a API[T]) resource() string {
 func (a API[T]) Create(ctx context.Context, object metav1.Object) (*T, error) {
 	request := a.request("POST", object.GetNamespace()).Param("fieldManager", FieldManager)
 	return a.write(ctx, "create", request, object, object)
+}
+
+// Apply makes the fields that the object names ours, whoever had them, and removes those of ours that it lacks.
+func (a API[T]) Apply(ctx context.Context, object metav1.Object) (*T, error) {
+	request := a.request("PATCH", object.GetNamespace()).Name(object.GetName()).
+		SetHeader("Content-Type", string(types.ApplyYAMLPatchType)).Param("fieldManager", FieldManager).Param("force", "true")
+	return a.write(ctx, "apply", request, object, object)
+}
+
+// Update replaces the whole object, if it still has the given resourceVersion.
+func (a API[T]) Update(ctx context.Context, object metav1.Object) (*T, error) {
+	request := a.request("PUT", object.GetNamespace()).Name(object.GetName()).Param("fieldManager", FieldManager)
+	return a.write(ctx, "update", request, object, object)
 }
 
 // Delete removes the object if it is still the one that was read. It is no error if it is gone.

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
+	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/client-go/dynamic"
 	"k8s.io/client-go/rest"
 
@@ -122,4 +123,27 @@ func explain(attempt string, err error) error {
 	default:
 		return problem("ServerError", "check the API server and its webhooks")
 	}
+}
+
+// UnlessPassing returns nil for an error that a wait should outlast, such as that of a server that is restarting.
+func UnlessPassing(err error) error {
+	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
+		return err
+	}
+	return nil
+}
+
+// Version returns the API server's version.
+func (c *Client) Version(ctx context.Context) (*version.Version, error) {
+	var info struct {
+		GitVersion string `json:"gitVersion"`
+	}
+	raw, err := read(c.rest.Get().AbsPath("/version").Do(ctx))
+	if err == nil {
+		err = json.Unmarshal(raw, &info)
+	}
+	if err != nil {
+		return nil, explain("read the cluster's version", err)
+	}
+	return version.ParseGeneric(info.GitVersion)
 }

@@ -9,6 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // Manager is a tool that would undo a change to an object.
@@ -68,6 +70,16 @@ func (m *Managers) Active(ctx context.Context, object metav1.Object) (*Manager, 
 	default:
 		return nil, nil
 	}
+}
+
+// Refuse returns a problem if a tool manages the object.
+func (m *Managers) Refuse(ctx context.Context, object metav1.Object, target plan.Target) error {
+	manager, err := m.Active(ctx, object)
+	if manager == nil {
+		return err
+	}
+	return plan.Skipf("Managed", "%s would change %s back", manager.Name, target).
+		Thenf("change it in that tool's source, or %s and take it out of the source without pruning; if that is done, add --assume-suspended", manager.Suspend)
 }
 
 func (m *Managers) flux(ctx context.Context, kind schema.GroupKind, labels map[string]string, versions ...string) (*Manager, error) {

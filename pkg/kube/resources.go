@@ -8,11 +8,24 @@ import (
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
+	apimeta "k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime/schema"
 )
 
 // Object is an object of any kind, with every field that it has.
 type Object = unstructured.Unstructured
+
+// Objects is the API of a kind whose plural is regular, as that of each of Kubernetes' own is.
+func (c *Client) Objects(kind schema.GroupVersionKind) API[Object] {
+	resource, _ := apimeta.UnsafeGuessKindToResource(kind)
+	return For[Object](c, kind, resource.Resource)
+}
+
+// Pods is the API of Pods.
+func (c *Client) Pods() API[corev1.Pod] {
+	return For[corev1.Pod](c, corev1.SchemeGroupVersion.WithKind("Pod"), "pods")
+}
 
 // Secrets is the API of Secrets.
 func (c *Client) Secrets() API[corev1.Secret] {

@@ -122,7 +122,7 @@ func (d *decoder) fit(value any, node *yamlnode.Node, typ reflect.Type, path str
 	switch {
 	case value == nil || typ.Kind() == reflect.Interface:
 		return value
-	case isObject && (typ.Kind() == reflect.Map || typ.Kind() == reflect.Struct && len(d.fieldsOf(typ)) > 0):
+	case isObject && (typ.Kind() == reflect.Map || typ.Kind() == reflect.Struct && (!isCustom || len(d.fieldsOf(typ)) > 0)):
 		return d.fitObject(object, node, typ, path)
 	case isCustom:
 		encoded, _ := json.Marshal(value)

@@ -2,7 +2,6 @@ package migrate
 
 import (
 	"context"
-	"sync"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
@@ -20,7 +19,9 @@ func (m *migration) planMachine(ctx context.Context, object *kube.Object, raw st
 	case err != nil:
 		return task
 	case len(change.Edits) > 0:
-		task.Problem = m.refuseManaged(ctx, object)
+		if task.Problem = m.refuseManaged(ctx, object); task.Problem == nil {
+			task.Problem = m.refuseWithoutBypass(ctx, object)
+		}
 		task.Check = func(ctx context.Context) error { return m.checkMachine(ctx, raw.object()) }
 		task.Do = func(ctx context.Context) error { return m.convertMachine(ctx, raw.object()) }
 		m.backup.keep(task, raw)
@@ -69,39 +70,4 @@ func (m *migration) editSpec(ctx context.Context, api kube.API[kube.Object], obj
 		}
 		return patch, err
 	})
-}
-
-func hasBypass(object *kube.Object) bool {
-	_, has := object.GetAnnotations()[machine.BypassAnnotation]
-	return has
-}
-
-func withoutBypass(object *kube.Object) (*kube.Patch, error) {
-	return kube.NewPatch(object).Annotate(machine.BypassAnnotation, ""), nil
-}
-
-// bypass knows in which namespaces admission strips the bypass annotation. Elsewhere it is not
-// needed, and it would be stored and let a later edit through.
-type bypass struct {
-	mu          sync.Mutex
-	byNamespace map[string]bool
-}
-
-func (b *bypass) stripped(ctx context.Context, machines kube.API[kube.Object], sample *kube.Object) (bool, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if stripped, known := b.byNamespace[sample.GetNamespace()]; known {
-		return stripped, nil
-	}
-	probed, err := machines.DryRun().Edit(ctx, sample, func(object *kube.Object) (*kube.Patch, error) {
-		return kube.NewPatch(object).Annotate(machine.BypassAnnotation, "true"), nil
-	})
-	if err != nil {
-		return false, err
-	}
-	if b.byNamespace == nil {
-		b.byNamespace = map[string]bool{}
-	}
-	b.byNamespace[sample.GetNamespace()] = !hasBypass(probed)
-	return !hasBypass(probed), nil
 }

@@ -53,6 +53,10 @@ const (
 	Install Action = "install"
 	Bind    Action = "bind"
 	Release Action = "release"
+	Replace Action = "replace"
+	// Wait and Verify change nothing, so they need no consent and no lock.
+	Wait   Action = "wait"
+	Verify Action = "verify"
 )
 
 // Step is one line of a plan.
@@ -82,11 +86,15 @@ type Task struct {
 
 // Runnable reports whether the task will be tried, as far as planning can tell.
 func (t *Task) Runnable() bool {
-	return t.Do != nil && !t.blocked()
+	return t.Do != nil && !t.blocked(map[*Task]bool{})
 }
 
-func (t *Task) blocked() bool {
-	return t.Problem != nil || slices.ContainsFunc(t.Needs, (*Task).blocked)
+func (t *Task) blocked(seen map[*Task]bool) bool {
+	if seen[t] {
+		return false
+	}
+	seen[t] = true
+	return t.Problem != nil || slices.ContainsFunc(t.Needs, func(need *Task) bool { return need.blocked(seen) })
 }
 
 // Stage is a group of tasks that run side by side, or one by one if it is serial.
@@ -109,6 +117,16 @@ type Plan struct {
 func (p *Plan) Add(name string, tasks ...*Task) {
 	if len(tasks) > 0 {
 		p.Stages = append(p.Stages, Stage{Name: name, Tasks: tasks})
+	}
+}
+
+// AddSerial appends a stage whose tasks run one by one, each only if the one before it has succeeded.
+func (p *Plan) AddSerial(name string, tasks ...*Task) {
+	for i := 1; i < len(tasks); i++ {
+		tasks[i].Needs = append(slices.Clone(tasks[i].Needs), tasks[i-1])
+	}
+	if len(tasks) > 0 {
+		p.Stages = append(p.Stages, Stage{Name: name, Serial: true, Tasks: tasks})
 	}
 }
 
@@ -135,7 +153,7 @@ func (p *Plan) Tasks() iter.Seq[*Task] {
 // HasWork reports whether running the plan would change anything.
 func (p *Plan) HasWork() bool {
 	for task := range p.Tasks() {
-		if task.Runnable() || task.Record != nil {
+		if (task.Runnable() && task.Action != Wait && task.Action != Verify) || task.Record != nil {
 			return true
 		}
 	}

@@ -40,6 +40,21 @@ type Runner struct {
 type attempt struct {
 	finished chan struct{}
 	result   Result
+	// unmet is the need that did not succeed. A task with nothing to do passes it on.
+	unmet *Target
+}
+
+func (a *attempt) awaitNeeds(task *Task, attempts map[*Task]*attempt) *Target {
+	for _, need := range task.Needs {
+		<-attempts[need].finished
+		if a.unmet = attempts[need].unmet; !attempts[need].result.Outcome.OK() {
+			a.unmet = &need.Target
+		}
+		if a.unmet != nil {
+			break
+		}
+	}
+	return a.unmet
 }
 
 // Run takes every task to an outcome and returns the results sorted by target. A failure stops
@@ -104,14 +119,12 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		}
 		return result
 	}
+	unmetNeed := attempts[task].awaitNeeds(task, attempts)
 	if task.Do == nil {
 		return task.Ended(Unchanged)
 	}
-	for _, need := range task.Needs {
-		<-attempts[need].finished
-		if ctx.Err() == nil && !attempts[need].result.Outcome.OK() {
-			return task.Stopped(unmet(need.Target))
-		}
+	if unmetNeed != nil && ctx.Err() == nil {
+		return task.Stopped(unmet(*unmetNeed))
 	}
 
 	var err error
@@ -158,4 +171,14 @@ func (r Runner) call(ctx context.Context, fn func(context.Context) error) error 
 	default:
 		return err
 	}
+}
+
+// InParallel calls work for each number below n, and stops at the first error.
+func InParallel(ctx context.Context, n, concurrency int, work func(context.Context, int) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(concurrency)
+	for i := range n {
+		group.Go(func() error { return work(ctx, i) })
+	}
+	return group.Wait()
 }

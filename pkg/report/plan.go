@@ -51,7 +51,7 @@ func (r *Reporter) plannedTask(task *plan.Task) {
 	case !task.Runnable():
 		line(w, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)
 	default:
-		line(w, "  %s %s", task.Action, withDetail(task.Target.String(), task.Detail))
+		line(w, "  %s %s", strings.Replace(string(task.Action), string(plan.Wait), "wait for", 1), withDetail(task.Target.String(), task.Detail))
 		abridge(task.Along,
 			func(step plan.Step) [2]string { return [2]string{step.Target.Kind, string(step.Action)} },
 			func(step plan.Step) { line(w, "    %s %s", step.Action, withDetail(step.Target.String(), step.Detail)) },

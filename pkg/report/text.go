@@ -57,8 +57,14 @@ func withDetail(text, detail string) string {
 }
 
 func pastTense(action plan.Action) string {
-	if action == plan.Bind {
+	switch action {
+	case plan.Bind:
 		return "bound"
+	case plan.Wait:
+		return "ready"
+	case plan.Verify:
+		return "verified"
+	default:
+		return strings.TrimSuffix(string(action), "e") + "ed"
 	}
-	return strings.TrimSuffix(string(action), "e") + "ed"
 }

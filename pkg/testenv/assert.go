@@ -3,6 +3,7 @@ package testenv
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -61,3 +62,6 @@ func ReadFile(t testing.TB, path string) string {
 	Must(t, err)
 	return string(content)
 }
+
+// Sorted returns a sorted copy.
+func Sorted(texts []string) []string { return slices.Sorted(slices.Values(texts)) }

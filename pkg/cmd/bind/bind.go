@@ -31,7 +31,7 @@ type run struct {
 
 func newRun(env *cli.Env, command *cobra.Command) *run {
 	r := &run{env: env, change: cli.NewChange(env, command)}
-	command.Flags().BoolVar(&r.options.AssumeSuspended, "assume-suspended", false, "Change objects of Flux, Argo CD or Helm, which you have held back")
+	cli.AddAssumeSuspendedFlag(command, &r.options.AssumeSuspended)
 	return r
 }
 

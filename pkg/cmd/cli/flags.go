@@ -58,3 +58,8 @@ func (f *Files) AddFlags(command *cobra.Command, what string) {
 
 // Paths returns the files, with directories expanded.
 func (f *Files) Paths() []string { return manifest.Expand(f.paths, f.recursive) }
+
+// AddAssumeSuspendedFlag adds the flag that lifts the refusal of what another tool manages.
+func AddAssumeSuspendedFlag(command *cobra.Command, value *bool) {
+	command.Flags().BoolVar(value, "assume-suspended", false, "Change objects of Flux, Argo CD or Helm, which you have held back")
+}

@@ -1,0 +1,66 @@
+package install
+
+import (
+	"context"
+	"time"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/webhook/certs"
+)
+
+// Health is the state of an installed webhook.
+type Health struct {
+	Installed bool
+	Expires   time.Time
+	Faults    plan.Problems
+}
+
+// Inspect looks at the webhook. Its error is that of a read.
+func Inspect(ctx context.Context, client *kube.Client, concurrency int) (Health, error) {
+	var health Health
+	all, err := objects()
+	if err != nil {
+		return health, err
+	}
+	parts := bundle.Objects{all.Find("Deployment", certs.Name)}
+	for _, object := range all {
+		if isHooks(object) {
+			parts = append(parts, object)
+		}
+	}
+	changes, err := bundle.Read(ctx, client, bundleName, parts, concurrency)
+	if err != nil {
+		return health, err
+	}
+	for _, change := range changes {
+		health.Installed = health.Installed || change.Live != nil
+	}
+	if !health.Installed {
+		return health, nil
+	}
+	store, err := readStore(ctx, client)
+	if err != nil {
+		return health, err
+	}
+	fault := func(reason, format string, args ...any) {
+		health.Faults.Add(plan.Failf(reason, format, args...).Thenf("run `kubectl machines webhook install` with the same image"))
+	}
+	if pair, err := store.Serving(time.Now()); err != nil {
+		fault("BadCertificate", "the certificate in Secret %s/%s is bad: %w", certs.Namespace, certs.Name, err)
+	} else {
+		health.Expires = pair.Leaf.NotAfter
+	}
+	for _, change := range changes {
+		switch target := bundle.TargetOf(change.Wanted); {
+		case change.Live == nil:
+			fault("Missing", "%s is missing", target)
+		case isHooks(change.Live) && !trusts(change.Live, store):
+			fault("BadCertificate", "%s does not trust the certificate", target)
+		case !isHooks(change.Live) && !bundle.Ready(change.Live):
+			health.Faults.Add(bundle.Diagnose(ctx, client, change.Live))
+		}
+	}
+	return health, nil
+}
