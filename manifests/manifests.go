@@ -3,7 +3,7 @@ package manifests
 
 import "embed"
 
-// Files holds the directories crds and webhook.
+// Files holds all but the kustomization.
 //
-//go:embed crds webhook
+//go:embed crds webhook autoscaler.yaml
 var Files embed.FS

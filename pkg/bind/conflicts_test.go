@@ -1,7 +1,6 @@
 package bind_test
 
 import (
-	"encoding/json"
 	"fmt"
 	"slices"
 	"strings"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
-	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/faultproxy"
 )
@@ -151,8 +149,7 @@ func TestOurVerdictIsTheServers(t *testing.T) {
 	verdict := func(crd *object) (settled *rules.CRD) {
 		c.Create(crd)
 		c.Eventually("the server judges the names", func() bool {
-			encoded, _ := json.Marshal(c.Get(crd).Object)
-			settled, _ = kube.Decode[rules.CRD](encoded)
+			settled = testenv.As[rules.CRD](t, c.Get(crd))
 			return apihelpers.FindCRDCondition(settled, apiextensionsv1.NamesAccepted) != nil
 		})
 		return settled

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/rand"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
-	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 )
@@ -144,10 +143,7 @@ func (c *cluster) add(o *object) *object {
 
 func (c *cluster) status(name string) kcp.BindingStatus {
 	c.T.Helper()
-	encoded, _ := json.Marshal(c.Get(binding(name)).Object)
-	b, err := kube.Decode[kcp.Binding](encoded)
-	testenv.Must(c.T, err)
-	return b.Status
+	return testenv.As[kcp.Binding](c.T, c.Get(binding(name))).Status
 }
 
 // hasConditions fails the test unless exactly these conditions are false, each written "Type Reason Severity".

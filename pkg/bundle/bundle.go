@@ -80,3 +80,9 @@ func Edit[T any](objects Objects, kind, name string, edit func(*T) error) error 
 func TargetOf(object *kube.Object) plan.Target {
 	return plan.Target{Group: object.GroupVersionKind().Group, Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
+
+// ObjectOf returns one of Kubernetes' own types as an object.
+func ObjectOf(typed runtime.Object) *kube.Object {
+	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(typed) // It fails only for other types.
+	return &kube.Object{Object: fields}
+}

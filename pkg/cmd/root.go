@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/bind"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
@@ -36,6 +37,7 @@ func newRoot(env *cli.Env) *cobra.Command {
 		migrate.New(env),
 		convert.New(env),
 		bind.New(env),
+		addons.New(env),
 		webhook.New(env),
 		newVersion(env),
 		newCompletion(env),

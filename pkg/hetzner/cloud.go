@@ -18,6 +18,8 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+const tokenAlphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
+
 // Token is an API token and where it came from. Only the source is ever shown.
 type Token struct {
 	Secret string
@@ -60,11 +62,16 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 			return nil, err
 		}
 	}
+	secret := strings.TrimSpace(token.Secret)
+	if i := strings.IndexFunc(secret, func(r rune) bool { return !strings.ContainsRune(tokenAlphabet, r) }); i >= 0 {
+		return nil, plan.Failf("TokenRejected", "the token in %s has a stray character at position %d", token.Source, i+1).Thenf("copy it again, with no quotes or line breaks")
+	}
 	project := &Project{
+		token: secret,
 		source:   token.Source,
 		patience: c.patience,
 		client: hcloud.NewClient(
-			hcloud.WithToken(strings.TrimSpace(token.Secret)),
+			hcloud.WithToken(secret),
 			hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), contextEndpoint, hcloud.Endpoint)),
 			hcloud.WithApplication("kubectl-machines", ""),
 			hcloud.WithHTTPClient(&http.Client{Transport: newThrottle(&c.requests, c.note)}),
@@ -77,7 +84,7 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 // Project is the part of the cloud that one token can see.
 type Project struct {
 	client   *hcloud.Client
-	source   string
+	token, source   string
 	patience time.Duration
 
 	servers     once[*Servers]

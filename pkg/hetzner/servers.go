@@ -51,11 +51,17 @@ func (s *Server) Runs(node *corev1.Node) bool {
 // Servers is a project's servers, as they were when first asked for.
 type Servers struct {
 	byName  map[string]*Server
+	providerIDs map[string]bool
 	byLabel map[[2]string][]*Server
 }
 
 // Named returns the server of that name, or nil. Names are unique in a project.
 func (s *Servers) Named(name string) *Server { return s.byName[name] }
+
+// Has looks for a Node's server as the cloud controller does: by its provider ID, or else by its name.
+func (s *Servers) Has(node *corev1.Node) bool {
+	return s.providerIDs[node.Spec.ProviderID] || (node.Spec.ProviderID == "" && s.byName[node.Name] != nil)
+}
 
 // Labelled returns the servers that have the label.
 func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]string{key, value}] }
@@ -63,7 +69,7 @@ func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]st
 // Servers lists the project once, at fifty servers a request.
 func (p *Project) Servers(ctx context.Context) (*Servers, error) {
 	return p.servers.get(ctx, p, "list servers", func(ctx context.Context) (*Servers, error) {
-		servers := &Servers{byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}
+		servers := &Servers{providerIDs: map[string]bool{}, byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}
 		// Sorted by ID, a server created meanwhile lands on the last page and shifts no other.
 		options := hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{Page: 1, PerPage: 50}, Sort: []string{"id"}}
 		for options.Page != 0 {
@@ -87,7 +93,7 @@ func (s *Servers) add(server *Server) {
 	if s.byName[server.Name] != nil {
 		return
 	}
-	s.byName[server.Name] = server
+	s.byName[server.Name], s.providerIDs[fmt.Sprintf("hcloud://%d", server.ID)] = server, true
 	for key, value := range server.Labels {
 		s.byLabel[[2]string{key, value}] = append(s.byLabel[[2]string{key, value}], server)
 	}

@@ -48,8 +48,8 @@ func userToken() (token Token, endpoint string, err error) {
 			return token, cmp.Or(context.Preferences.Endpoint, config.Preferences.Endpoint), nil
 		}
 	}
-	return Token{}, "", plan.Failf("NoToken", "found no Hetzner token in the object, in HCLOUD_TOKEN or in the hcloud CLI's context").
-		Thenf("set HCLOUD_TOKEN to the token that machine-controller has as HZ_TOKEN, or run `hcloud context use NAME`")
+	return Token{}, "", plan.Failf("NoToken", "found no Hetzner token in the cluster, in HCLOUD_TOKEN or in the hcloud CLI's context").
+		Thenf("set HCLOUD_TOKEN to the project's token, or run `hcloud context use NAME`")
 }
 
 func cliConfigPath() string {

@@ -80,6 +80,12 @@ func (item Item) Decode(target any) (Positions, error) {
 	return Positions{document: item.document, lines: d.lines}, d.problems.Err()
 }
 
+// Fit is Decode for values that come from somewhere else than a file.
+func Fit(source string, values map[string]any, target any) error {
+	_, err := Item{Object: values, node: &yamlnode.Node{}, document: Document{File: source}}.Decode(target)
+	return err
+}
+
 // Positions knows where the values of a decoded item stand.
 type Positions struct {
 	document Document
@@ -104,7 +110,7 @@ type decoder struct {
 func (d *decoder) refuse(node *yamlnode.Node, path, format string, args ...any) {
 	if len(d.problems) < maxProblems {
 		cause := strings.TrimPrefix(path+": ", ": ") + fmt.Sprintf(format, args...)
-		d.problems.Add(plan.Failf("InvalidFile", "%s: %s", d.document.where(node.Line), cause).Thenf("mend the file"))
+		d.problems.Add(plan.Failf("InvalidFile", "%s: %s", d.document.where(node.Line), cause).Thenf("mend that"))
 	}
 }
 

@@ -135,7 +135,12 @@ func Entry(node *yamlnode.Node, name string) (mapping, key, value *yamlnode.Node
 }
 
 // where turns a line of the document into FILE:LINE.
-func (d Document) where(line int) string { return fmt.Sprintf("%s:%d", d.File, d.Line+line-1) }
+func (d Document) where(line int) string {
+	if d.Line == 0 {
+		return d.File // It is no file, and has no lines.
+	}
+	return fmt.Sprintf("%s:%d", d.File, d.Line+line-1)
+}
 
 func (d Document) invalid(line int, cause string) error {
 	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).Thenf("mend the file at or just after that line")

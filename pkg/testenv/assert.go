@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"encoding/json"
 	"os"
 	"path/filepath"
 	"slices"
@@ -9,6 +10,8 @@ import (
 
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/go-cmp/cmp/cmpopts"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 )
 
 // Must ends the test on an error.
@@ -65,3 +68,12 @@ func ReadFile(t testing.TB, path string) string {
 
 // Sorted returns a sorted copy.
 func Sorted(texts []string) []string { return slices.Sorted(slices.Values(texts)) }
+
+// As returns an object as a Go type.
+func As[T any](t testing.TB, object *apiserver.Object) *T {
+	t.Helper()
+	encoded, _ := json.Marshal(object.Object)
+	typed := new(T)
+	Must(t, json.Unmarshal(encoded, typed))
+	return typed
+}

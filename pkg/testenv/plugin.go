@@ -107,10 +107,10 @@ func (e *Env) Start(command *exec.Cmd) (wait func() Output) {
 	var stdout, stderr Buffer
 	command.Stdout, command.Stderr = &stdout, &stderr
 	Must(e.T, command.Start())
-	return func() Output {
+	return sync.OnceValue(func() Output {
 		_ = command.Wait() // The status tells.
 		return Output{Stdout: stdout.String(), Stderr: stderr.String(), Status: command.ProcessState.ExitCode(), t: e.T}
-	}
+	})
 }
 
 // KillAfter runs the built plugin and kills it after its nth write. It returns false if the run

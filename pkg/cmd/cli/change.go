@@ -20,6 +20,9 @@ const bareDryRun = "true"
 // DefaultConcurrency is how many requests or steps run at once.
 const DefaultConcurrency = 16
 
+// DefaultTimeout is how long one step may take.
+const DefaultTimeout = 5 * time.Minute
+
 // Change holds the flags of a command that changes something, and takes its plan to the end.
 type Change struct {
 	env         *Env
@@ -38,7 +41,7 @@ func NewChange(env *Env, command *cobra.Command) *Change {
 	flags.Lookup("dry-run").NoOptDefVal = bareDryRun
 	CompleteFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
 	flags.BoolVarP(&c.Yes, "yes", "y", false, "Go ahead without asking")
-	flags.DurationVar(&c.Timeout, "timeout", 5*time.Minute, "How long one step may take")
+	flags.DurationVar(&c.Timeout, "timeout", DefaultTimeout, "How long one step may take")
 	flags.IntVar(&c.Concurrency, "concurrency", DefaultConcurrency, "How many steps run at once")
 	AddOutputFlag(command, &c.Output)
 	command.PreRunE = func(command *cobra.Command, args []string) error {

@@ -4,6 +4,7 @@ package cli
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 
 	"k8s.io/cli-runtime/pkg/genericclioptions"
@@ -14,6 +15,9 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 )
+
+// ErrNoContext is the cause when the user has no cluster at all.
+var ErrNoContext = errors.New("found no kubeconfig with a current context")
 
 // Env is a command's surroundings.
 type Env struct {
@@ -48,7 +52,7 @@ func (e *Env) ConnectTo(ctx context.Context, flags *genericclioptions.ConfigFlag
 	contextName := cmp.Or(*flags.Context, raw.CurrentContext)
 	config, err := flags.ToRESTConfig()
 	if clientcmd.IsEmptyConfig(err) || (err == nil && contextName == "" && *flags.APIServer == "" && config.Host == clientcmd.ClusterDefaults.Server) {
-		return nil, plan.Failf("NoKubeconfig", "found no kubeconfig with a current context").Thenf("set KUBECONFIG, or give --kubeconfig or --context")
+		return nil, plan.Failf("NoKubeconfig", "%w", ErrNoContext).Thenf("set KUBECONFIG, or give --kubeconfig or --context")
 	}
 	if err != nil {
 		return nil, badKubeconfig(err)

@@ -63,3 +63,8 @@ func (f *Files) Paths() []string { return manifest.Expand(f.paths, f.recursive) 
 func AddAssumeSuspendedFlag(command *cobra.Command, value *bool) {
 	command.Flags().BoolVar(value, "assume-suspended", false, "Change objects of Flux, Argo CD or Helm, which you have held back")
 }
+
+// AddManifestsFromFlag adds the flag of the commands that install add-ons.
+func AddManifestsFromFlag(command *cobra.Command, value *string) {
+	command.Flags().StringVar(value, "manifests-from", "", "Take add-on manifests from this `DIR|URL`, not from upstream")
+}

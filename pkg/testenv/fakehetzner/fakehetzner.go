@@ -27,6 +27,7 @@ type API struct {
 type Project struct {
 	api      *API
 	servers  []*schema.Server
+	resources []resource
 	readOnly bool
 	// allowance is the requests left at the time counted. It grows by refill each second.
 	allowance, refill float64
@@ -40,6 +41,10 @@ func New() *API {
 	api.handle("GET /v1/servers/{id}", (*Project).getServer)
 	api.handle("PUT /v1/servers/{id}", (*Project).updateServer)
 	api.handle("GET /v1/server_types", (*Project).listServerTypes)
+	for _, collection := range []string{"networks", "firewalls", "ssh_keys", "images", "locations"} {
+		api.handle("GET /v1/"+collection, (*Project).lookUp)
+		api.handle("GET /v1/"+collection+"/{id}", (*Project).lookUp)
+	}
 	api.handle("/", func(*Project, *http.Request) answer {
 		return failure(http.StatusNotFound, "not_found", "no such route")
 	})

@@ -1,0 +1,216 @@
+package addons
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"encoding/json"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
+
+	"github.com/kubectl-machines/kubectl-machines/manifests"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+const (
+	poolsSecret  = "cluster-autoscaler-pools"
+	poolsKey     = "config"
+	defaultImage = "ubuntu-24.04"
+	// maxEnvSize is the kernel's limit for one variable, less room for its name.
+	maxEnvSize = 128<<10 - 64
+)
+
+func autoscaler() addon {
+	return addon{
+		name: autoscalerName, images: []string{autoscalerName}, tokenUser: autoscalerName,
+		render: renderAutoscaler, check: checkAutoscaler, stranded: strandedByAutoscaler,
+	}
+}
+
+// poolsConfig is the autoscaler's own format.
+type poolsConfig struct {
+	Images      map[string]string     `json:"imagesForArch"`
+	NodeConfigs map[string]poolConfig `json:"nodeConfigs"`
+}
+
+type poolConfig struct {
+	CloudInit string            `json:"cloudInit"`
+	Labels    map[string]string `json:"labels,omitempty"`
+	Taints    []corev1.Taint    `json:"taints,omitempty"`
+	Images    map[string]string `json:"imagesForArch,omitempty"`
+}
+
+func forBothArchitectures(image string) map[string]string {
+	return map[string]string{"amd64": image, "arm64": image}
+}
+
+// poolName has a prefix because the autoscaler claims every server of that pool name in the project.
+func (j *job) poolName(pool clusterfile.Pool) string { return j.record.Cluster + "-" + pool.Name }
+
+func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
+	settings := j.settings.Autoscaler
+	pin, err := pinFor(j.name, j.kubernetes, clusterfile.Release{Version: settings.Version})
+	if err != nil {
+		return nil, err
+	}
+	if len(settings.Pools) == 0 || j.record.Cluster == "" {
+		return nil, plan.Failf("InvalidSetting", "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
+	}
+	j.record.Version = pin.version
+	minor := version.MustParseSemantic(pin.version).Minor()
+	config, objects, err := j.poolsConfig(ctx, minor)
+	if err != nil {
+		return nil, err
+	}
+	byFile := minor >= 33
+	if !byFile {
+		if config = base64.StdEncoding.AppendEncode(nil, config); len(config) > maxEnvSize {
+			return nil, plan.Failf("TooLarge", "the pools take %d KiB, and autoscaler %s reads them from a variable of at most 128 KiB", len(config)>>10, pin.version).
+				Thenf("use fewer pools or less cloud-init, or Kubernetes 1.33 or later")
+		}
+	}
+	text, _ := manifests.Files.ReadFile("autoscaler.yaml") // It is embedded.
+	own, err := bundle.Parse(text)
+	if err != nil {
+		return nil, err
+	}
+	objects = slices.Concat(objects, own, bundle.Objects{bundle.ObjectOf(&corev1.Secret{
+		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
+		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: poolsSecret},
+		Data:       map[string][]byte{poolsKey: config},
+	})})
+	return objects, editPod(objects, "Deployment", autoscalerName, autoscalerName, func(pod *corev1.PodSpec, container *corev1.Container) {
+		onControlPlane(pod) // So that the workers can go to zero.
+		container.Image = cmp.Or(settings.ContainerImage, container.Image+":"+pin.version)
+		for _, pool := range settings.Pools {
+			container.Args = append(container.Args, fmt.Sprintf("--nodes=%d:%d:%s:%s:%s", pool.Min, pool.Max, pool.ServerType, pool.Location, j.poolName(pool)))
+		}
+		for _, arg := range settings.ExtraArgs {
+			container.Args = append(container.Args, literal(arg))
+		}
+		setEnv(container, map[string]string{
+			"HCLOUD_NETWORK": settings.Network, "HCLOUD_FIREWALL": settings.Firewall, "HCLOUD_SSH_KEY": settings.SSHKey, "HCLOUD_PUBLIC_IPV4": boolText(settings.PublicIPv4),
+		})
+		mountPools(pod, container, byFile)
+	})
+}
+
+func mountPools(pod *corev1.PodSpec, container *corev1.Container, byFile bool) {
+	if !byFile {
+		container.Env = append(container.Env, corev1.EnvVar{Name: "HCLOUD_CLUSTER_CONFIG", ValueFrom: &corev1.EnvVarSource{
+			SecretKeyRef: &corev1.SecretKeySelector{LocalObjectReference: corev1.LocalObjectReference{Name: poolsSecret}, Key: poolsKey},
+		}})
+		return
+	}
+	pod.Volumes = []corev1.Volume{{Name: "pools", VolumeSource: corev1.VolumeSource{Secret: &corev1.SecretVolumeSource{SecretName: poolsSecret}}}}
+	container.VolumeMounts = []corev1.VolumeMount{{Name: "pools", MountPath: "/etc/pools", ReadOnly: true}}
+	setEnv(container, map[string]string{"HCLOUD_CLUSTER_CONFIG_FILE": "/etc/pools/" + poolsKey})
+}
+
+// poolsConfig also returns the objects that the pools' cloud-init relies on.
+func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objects, error) {
+	settings := j.settings.Autoscaler
+	config := poolsConfig{Images: forBothArchitectures(cmp.Or(settings.Image, defaultImage)), NodeConfigs: map[string]poolConfig{}}
+	userData := &userData{job: j}
+	var problems plan.Problems
+	for _, pool := range settings.Pools {
+		entry := poolConfig{Labels: pool.Labels, Taints: clusterfile.Taints(pool.Taints)}
+		var err error
+		entry.CloudInit, err = userData.of(ctx, pool)
+		if problems.Add(err); pool.Image != "" {
+			if entry.Images = forBothArchitectures(pool.Image); minor < 34 {
+				problems.Add(plan.Failf("InvalidSetting", "pool %s has an image of its own, which autoscaler %s ignores", pool.Name, j.record.Version).Thenf("set one image for all pools"))
+			}
+		}
+		config.NodeConfigs[j.poolName(pool)] = entry
+	}
+	encoded, _ := json.Marshal(config)
+	return encoded, userData.objects(), problems.Err()
+}
+
+// checkAutoscaler looks up every name, since the autoscaler ignores some that do not exist.
+func checkAutoscaler(ctx context.Context, j *job) error {
+	project, err := j.project(ctx)
+	if err != nil {
+		return err
+	}
+	settings := j.settings.Autoscaler
+	var problems plan.Problems
+	if settings.Network != "" {
+		_, err := project.Network(ctx, settings.Network)
+		problems.Add(err)
+	}
+	if settings.Firewall != "" {
+		problems.Add(project.CheckFirewall(ctx, settings.Firewall))
+	}
+	if settings.SSHKey != "" {
+		problems.Add(project.CheckSSHKey(ctx, settings.SSHKey))
+	}
+	var known []clusterfile.Pool
+	if j.old != nil {
+		if old, err := j.old.settings(j.name); err == nil {
+			known = old.Autoscaler.Pools
+		}
+	}
+	for _, pool := range settings.Pools {
+		err := project.CheckOnSale(ctx, pool.ServerType, pool.Location)
+		if err != nil && slices.ContainsFunc(known, func(old clusterfile.Pool) bool { return old.ServerType == pool.ServerType && old.Location == pool.Location }) {
+			j.warn("pool %s cannot grow: %v", pool.Name, err) // That must not hold up the renewal of its token.
+			continue
+		}
+		if err == nil {
+			err = project.CheckImage(ctx, cmp.Or(pool.Image, settings.Image, defaultImage), pool.ServerType)
+		}
+		if err != nil {
+			problems.Add(fmt.Errorf("pool %s: %w", pool.Name, err))
+		}
+	}
+	stranded, err := j.serversOfOldPools(ctx, settings.Pools)
+	for _, text := range stranded {
+		j.warn("%s", text)
+	}
+	problems.Add(err)
+	return problems.Err()
+}
+
+// serversOfOldPools names the servers of the running autoscaler's pools, but for those that stay.
+func (j *job) serversOfOldPools(ctx context.Context, staying []clusterfile.Pool) ([]string, error) {
+	if j.client == nil {
+		return nil, nil
+	}
+	live, err := j.client.Deployments().Find(ctx, metav1.NamespaceSystem, autoscalerName)
+	if live == nil {
+		return nil, err
+	}
+	var names []string
+	container := live.Spec.Template.Spec.Containers[0]
+	for _, arg := range slices.Concat(container.Command, container.Args) {
+		name := arg[strings.LastIndex(arg, ":")+1:]
+		if !strings.HasPrefix(arg, "--nodes=") || slices.ContainsFunc(staying, func(pool clusterfile.Pool) bool { return j.poolName(pool) == name }) {
+			continue
+		}
+		project, err := j.project(ctx)
+		if err != nil {
+			return nil, err
+		}
+		servers, err := project.Servers(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, server := range servers.Labelled("hcloud/node-group", name) {
+			names = append(names, server.Name)
+		}
+	}
+	return strands(names, "these servers, which go on running and are no longer scaled"), nil
+}
+
+func strandedByAutoscaler(ctx context.Context, j *job) ([]string, error) {
+	return j.serversOfOldPools(ctx, nil)
+}

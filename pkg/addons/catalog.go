@@ -1,0 +1,65 @@
+// Package addons installs, upgrades and removes add-ons.
+//
+// An add-on renders its objects from settings and from facts about the cluster. All else, from
+// adoption to pruning, is the same for each.
+package addons
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// The add-ons' names.
+const (
+	ccmName        = "hcloud-ccm"
+	csiName        = "hcloud-csi"
+	autoscalerName = "cluster-autoscaler"
+	upgraderName   = "system-upgrade-controller"
+	flannelName    = "flannel"
+	calicoName     = "calico"
+)
+
+// addon is what is particular to one add-on. inherit and check are optional.
+type addon struct {
+	name string
+	// first is set for those without which no other pod runs.
+	first bool
+	// images tell its workloads, whatever they are called.
+	images []string
+	// tokenUser is the Deployment that reads the shared Secret.
+	tokenUser string
+	// legacy are objects that older releases had, and that an adoption deletes.
+	legacy []ref
+
+	// inherit keeps what an adopted install has chosen, as settings by key.
+	inherit func(context.Context, *job) (map[string]string, error)
+	render  func(context.Context, *job) (bundle.Objects, error)
+	// check runs before any write. With a tokenUser it also runs before there is a cluster.
+	check func(context.Context, *job) error
+	// stranded says what an uninstall would leave with nobody to look after it.
+	stranded func(context.Context, *job) ([]string, error)
+}
+
+// catalog is in the order of installation.
+func catalog() []addon { return []addon{ccm(), flannel(), calico(), csi(), autoscaler(), upgrader()} }
+
+// Names returns the add-ons' names.
+func Names() []string {
+	var names []string
+	for _, a := range catalog() {
+		names = append(names, a.name)
+	}
+	return names
+}
+
+func canonical(name string) (string, error) {
+	if lower := strings.ToLower(name); slices.Contains(Names(), lower) {
+		return lower, nil
+	}
+	return "", plan.Failf("Usage", "there is no add-on %q; the nearest is %s", name, manifest.Nearest(name, Names())).Thenf("see `kubectl machines addons list`")
+}

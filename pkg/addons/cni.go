@@ -1,0 +1,117 @@
+package addons
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+func flannel() addon {
+	return addon{name: flannelName, first: true, images: []string{"flannel", "mirrored-flannelcni-flannel"}, render: renderFlannel, check: refuseOtherCNI, stranded: strandedByCNI}
+}
+
+func calico() addon {
+	return addon{name: calicoName, first: true, images: []string{"calico/node", "calico-node"}, inherit: inheritCalico, render: renderCalico, check: refuseOtherCNI, stranded: strandedByCNI}
+}
+
+func isCNI(name string) bool { return name == flannelName || name == calicoName }
+
+func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
+	settings := j.settings.Flannel
+	pods, err := j.podRanges(ctx, settings.PodCIDR)
+	if err != nil {
+		return nil, err
+	}
+	objects, err := j.manifests(ctx, settings.Release, 0)
+	if err != nil {
+		return nil, err
+	}
+	return objects, j.unexpected(cmp.Or(
+		bundle.Edit(objects, "ConfigMap", "kube-flannel-cfg", func(config *corev1.ConfigMap) error {
+			conf := map[string]any{}
+			if err := json.Unmarshal([]byte(config.Data["net-conf.json"]), &conf); err != nil {
+				return err
+			}
+			v4, v6 := byFamily(pods)
+			if conf["Network"] = v4; v6 != "" {
+				conf["EnableIPv4"], conf["EnableIPv6"], conf["IPv6Network"] = v4 != "", true, v6
+			}
+			encoded, err := json.MarshalIndent(conf, "", "  ")
+			config.Data["net-conf.json"] = string(encoded) + "\n"
+			return err
+		}),
+		editPod(objects, "DaemonSet", "kube-flannel-ds", "kube-flannel", func(_ *corev1.PodSpec, container *corev1.Container) {
+			// Left alone, flannel takes the default route, which on Hetzner is the public interface.
+			container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}})
+			container.Args = append(container.Args, "--iface="+cmp.Or(literal(settings.Interface), "$(NODE_IP)"))
+		}),
+	))
+}
+
+// inheritCalico keeps IPIP, since the pool that exists keeps it whatever the manifest says.
+func inheritCalico(ctx context.Context, j *job) (map[string]string, error) {
+	running, err := j.running(ctx, j.images...)
+	for _, w := range running {
+		if ipip, has := w.env("CALICO_IPV4POOL_IPIP"); has && ipip.Value != "Never" && j.settings.Calico.Encapsulation == "" {
+			return map[string]string{"encapsulation": "ipip"}, nil
+		}
+	}
+	return nil, err
+}
+
+func renderCalico(ctx context.Context, j *job) (bundle.Objects, error) {
+	settings, variant := j.settings.Calico, 0
+	if settings.Encapsulation == "ipip" {
+		variant = 1
+	}
+	pods, err := j.podRanges(ctx, settings.PodCIDR)
+	if err != nil {
+		return nil, err
+	}
+	v4, v6 := byFamily(pods)
+	if v6 != "" {
+		return nil, plan.Failf("InvalidSetting", "the pod range %s is IPv6, and this add-on sets Calico up for IPv4 only", v6).Thenf("choose flannel, or install Calico yourself")
+	}
+	objects, err := j.manifests(ctx, settings.Release, variant)
+	if err != nil {
+		return nil, err
+	}
+	return objects, j.unexpected(editPod(objects, "DaemonSet", "calico-node", "calico-node", func(_ *corev1.PodSpec, container *corev1.Container) {
+		setEnv(container, map[string]string{"CALICO_IPV4POOL_CIDR": v4, "IP_AUTODETECTION_METHOD": "kubernetes-internal-ip"})
+		if variant == 0 {
+			// Upstream's CrossSubnet sends bare pod packets within a subnet, which Hetzner's networks drop.
+			setEnv(container, map[string]string{"CALICO_IPV4POOL_VXLAN": "Always"})
+		}
+	}))
+}
+
+func refuseOtherCNI(ctx context.Context, j *job) error {
+	all := slices.Concat(flannel().images, calico().images, []string{"cilium", "weave-kube", "kube-router"})
+	others, err := j.running(ctx, slices.DeleteFunc(all, func(image string) bool { return slices.Contains(j.images, image) })...)
+	if err != nil {
+		return err
+	}
+	const next = "a cluster can have only one CNI: remove that one first, and restart every pod afterwards"
+	if len(others) > 0 {
+		return plan.Failf("OtherCNI", "%s is another CNI", others[0].target()).Thenf(next)
+	}
+	nodes, err := j.listNodes(ctx)
+	own, _ := j.running(ctx, j.images...)
+	for _, node := range nodes {
+		if isK3s(node) && node.Annotations["flannel.alpha.coreos.com/backend-type"] != "" && len(own) == 0 {
+			return plan.Failf("OtherCNI", "Node %s runs the flannel that is built into k3s, which --flannel-backend=none turns off", node.Name).Thenf(next)
+		}
+	}
+	return err
+}
+
+func strandedByCNI(ctx context.Context, j *job) ([]string, error) {
+	nodes, err := j.listNodes(ctx)
+	return []string{"pods on " + plan.Count(len(nodes), "Node") + " lose their network, and the CNI's files stay on the hosts"}, err
+}

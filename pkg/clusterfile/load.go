@@ -1,0 +1,59 @@
+package clusterfile
+
+import (
+	"cmp"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Load reads a file, and reports all its faults at once.
+func Load(path string, stdin io.Reader) (*Cluster, error) {
+	items, problems := manifest.Items([]string{path}, stdin)
+	if len(problems) > 0 {
+		return nil, problems
+	}
+	if len(items) != 1 {
+		return nil, plan.Failf("InvalidFile", "%s holds %s, and a cluster file has one", path, plan.Count(len(items), "object")).Thenf("see docs/cluster.yaml for an example")
+	}
+	item := items[0]
+	if _, masters := item.Object["masters_pool"]; masters || item.Text("cluster_name")+item.Text("k3s_version") != "" {
+		return nil, plan.Failf("InvalidFile", "%s is a config of hetzner-k3s, not a cluster file", path).
+			Thenf("write one with `name` and `addons`, as in docs/cluster.yaml; the token goes into HCLOUD_TOKEN")
+	}
+	if kind, version := item.Text("kind"), item.Text("apiVersion"); !strings.EqualFold(cmp.Or(kind, Kind), Kind) || !strings.EqualFold(cmp.Or(version, APIVersion), APIVersion) {
+		return nil, plan.Failf("InvalidFile", "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, or update the plugin")
+	}
+	// An add-on's bare name asks for it.
+	for key, value := range item.Object {
+		if addons, _ := value.(map[string]any); strings.EqualFold(key, "addons") {
+			for name, settings := range addons {
+				if settings == nil {
+					addons[name] = map[string]any{}
+				}
+			}
+		}
+	}
+
+	cluster := &Cluster{Dir: filepath.Dir(path)}
+	positions, err := item.Decode(cluster)
+	problems.Add(err)
+	problems.Add(cluster.Complete(positions.Of))
+	return cluster, problems.Err()
+}
+
+// Path resolves a path that the file holds.
+func (c *Cluster) Path(path string) string {
+	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
+		home, _ := os.UserHomeDir() // Without one, opening the path fails and names it.
+		return filepath.Join(home, rest)
+	}
+	if path == "" || filepath.IsAbs(path) {
+		return path
+	}
+	return filepath.Join(c.Dir, path)
+}

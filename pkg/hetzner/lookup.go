@@ -1,0 +1,99 @@
+package hetzner
+
+import (
+	"context"
+	"net/netip"
+	"slices"
+	"strings"
+
+	"github.com/hetznercloud/hcloud-go/v2/hcloud"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// Token returns the project's token, without the white space around it.
+func (p *Project) Token() string { return p.token }
+
+// Verify returns an error unless Hetzner takes the token.
+func (p *Project) Verify(ctx context.Context) error {
+	_, err := p.serverTypes.get(ctx, p, "check the token", p.client.ServerType.All)
+	return err
+}
+
+// find turns hcloud-go's nil with no error into a problem.
+func find[T any](ctx context.Context, p *Project, kind, name string, get func(context.Context, string) (*T, *hcloud.Response, error)) (*T, error) {
+	ctx, cancel := context.WithTimeout(ctx, p.patience)
+	defer cancel()
+	found, _, err := get(ctx, name)
+	if err != nil {
+		return nil, p.explain("look up the "+kind+" "+name, err)
+	}
+	if found == nil {
+		return nil, plan.Failf("NotInProject", "there is no %s %q in %s", kind, name, p).Thenf("see `hcloud %s list`", kind)
+	}
+	return found, nil
+}
+
+// Network is a private network's ranges.
+type Network struct {
+	Range   netip.Prefix
+	Subnets []netip.Prefix
+}
+
+// Network looks up a network by name or ID.
+func (p *Project) Network(ctx context.Context, name string) (Network, error) {
+	found, err := find(ctx, p, "network", name, p.client.Network.Get)
+	if err != nil {
+		return Network{}, err
+	}
+	var network Network
+	network.Range, _ = netip.ParsePrefix(found.IPRange.String())
+	for _, subnet := range found.Subnets {
+		prefix, _ := netip.ParsePrefix(subnet.IPRange.String())
+		network.Subnets = append(network.Subnets, prefix)
+	}
+	return network, nil
+}
+
+// CheckFirewall returns an error unless there is a firewall of that name or ID.
+func (p *Project) CheckFirewall(ctx context.Context, name string) error {
+	_, err := find(ctx, p, "firewall", name, p.client.Firewall.Get)
+	return err
+}
+
+// CheckSSHKey returns an error unless there is a key of that name or ID.
+func (p *Project) CheckSSHKey(ctx context.Context, name string) error {
+	_, err := find(ctx, p, "ssh-key", name, p.client.SSHKey.Get)
+	return err
+}
+
+// CheckLocation returns an error unless there is a location of that name.
+func (p *Project) CheckLocation(ctx context.Context, name string) error {
+	_, err := find(ctx, p, "location", name, p.client.Location.Get)
+	return err
+}
+
+// CheckImage looks for an image as the autoscaler does: by name or ID, then as a label selector for snapshots.
+func (p *Project) CheckImage(ctx context.Context, name, serverType string) error {
+	types, err := p.serverTypes.get(ctx, p, "list server types", p.client.ServerType.All)
+	i := slices.IndexFunc(types, func(t *hcloud.ServerType) bool { return t.Name == serverType })
+	if i < 0 {
+		return err // CheckOnSale reports an unknown type.
+	}
+	architecture := types[i].Architecture
+	_, err = find(ctx, p, "image", name+" for "+string(architecture), func(ctx context.Context, _ string) (*hcloud.Image, *hcloud.Response, error) {
+		if !strings.Contains(name, "=") {
+			if image, response, err := p.client.Image.GetForArchitecture(ctx, name, architecture); err != nil || (image != nil && image.Architecture == architecture) {
+				return image, response, err
+			}
+		}
+		snapshots, response, err := p.client.Image.List(ctx, hcloud.ImageListOpts{
+			ListOpts: hcloud.ListOpts{LabelSelector: name}, Type: []hcloud.ImageType{hcloud.ImageTypeSnapshot}, Architecture: []hcloud.Architecture{architecture},
+		})
+		if len(snapshots) == 0 {
+			return nil, response, err
+		}
+		return snapshots[0], response, err
+	})
+	return err
+}
