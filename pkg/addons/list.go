@@ -88,7 +88,7 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 		}
 	}
 	if len(summary.Faults) > 0 {
-		summary.State = plan.Step{}.Stopped(summary.Faults).Reason
+		summary.State = plan.ReasonOf(summary.Faults)
 	}
 	return nil
 }

@@ -103,6 +103,19 @@ func Read(path string, stdin io.Reader) (*File, error) {
 	return file, nil
 }
 
+// ReadText returns a file's text, with plain line endings.
+func ReadText(path string) (string, error) {
+	file, err := Read(path, strings.NewReader(""))
+	if err != nil {
+		return "", err
+	}
+	var text strings.Builder
+	for _, document := range file.Documents {
+		text.WriteString(document.Text)
+	}
+	return strings.ReplaceAll(text.String(), "\r\n", "\n"), nil
+}
+
 func unreadable(err error) error {
 	return plan.Failf("Unreadable", "%w", err).Thenf("check the path and its permissions")
 }

@@ -54,6 +54,13 @@ const (
 	Bind    Action = "bind"
 	Release Action = "release"
 	Replace Action = "replace"
+	Prepare Action = "prepare"
+	Init    Action = "initialize"
+	Join    Action = "join"
+	Remove  Action = "remove"
+	Reset   Action = "reset"
+	Upgrade Action = "upgrade"
+	Renew   Action = "renew"
 	// Wait and Verify change nothing, so they need no consent and no lock.
 	Wait   Action = "wait"
 	Verify Action = "verify"

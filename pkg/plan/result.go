@@ -65,6 +65,8 @@ func (r Result) along(step Step) Result {
 	return result
 }
 
+const dependencyFailed = "DependencyFailed"
+
 func unmet(need Target) error {
-	return Skipf("DependencyFailed", "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
+	return Skipf(dependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
 }

@@ -19,9 +19,11 @@ const (
 	DryRunServer DryRun = "server"
 )
 
-// Progress follows a run. Advance is called from many goroutines.
+// Progress follows a run. Doing and Advance are called from many goroutines.
 type Progress interface {
 	Begin(stage string, tasks int)
+	// Doing says what a task is busy with. An empty text ends that.
+	Doing(target Target, text string)
 	Advance()
 	End()
 }
@@ -98,7 +100,9 @@ func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*a
 	}
 	for _, task := range stage.Tasks {
 		group.Go(func() error {
-			attempts[task].result = r.runTask(ctx, task, attempts)
+			doing := func(text string) { r.Progress.Doing(task.Target, text) }
+			attempts[task].result = r.runTask(context.WithValue(ctx, doingKey{}, doing), task, attempts)
+			doing("")
 			close(attempts[task].finished)
 			if ctx.Err() == nil {
 				r.Progress.Advance()
@@ -172,6 +176,37 @@ func (r Runner) call(ctx context.Context, fn func(context.Context) error) error 
 		return err
 	}
 }
+
+type doingKey struct{}
+
+// Doing tells the user what the task that ctx belongs to is busy with.
+func Doing(ctx context.Context, text string) {
+	if doing, inTask := ctx.Value(doingKey{}).(func(string)); inTask {
+		doing(text)
+	}
+}
+
+// RunWithin runs a plan as part of the task that ctx belongs to, and returns its failures.
+func RunWithin(ctx context.Context, p *Plan, concurrency int) error {
+	deadline, _ := ctx.Deadline()
+	const grace = 5 * time.Second // Lets a task that runs out of time say why.
+	results, err := Runner{DryRun: DryRunNone, Concurrency: concurrency, Timeout: max(time.Until(deadline)-grace, grace).Round(time.Second), Progress: within{ctx}}.Run(ctx, p)
+	var failures Problems
+	failures.Add(err)
+	for _, result := range results {
+		if !result.Outcome.OK() && result.Reason != dependencyFailed {
+			failures.Add(Failf(result.Reason, "%s: %s", result.Target, result.Message).Thenf("%s", result.Next))
+		}
+	}
+	return failures.Err()
+}
+
+type within struct{ ctx context.Context }
+
+func (w within) Begin(stage string, _ int) { Doing(w.ctx, stage) }
+func (within) Doing(Target, string)        {}
+func (within) Advance()                    {}
+func (within) End()                        {}
 
 // InParallel calls work for each number below n, and stops at the first error.
 func InParallel(ctx context.Context, n, concurrency int, work func(context.Context, int) error) error {

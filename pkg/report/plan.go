@@ -1,9 +1,6 @@
 package report
 
 import (
-	"bufio"
-	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -64,29 +61,4 @@ func intent(task *plan.Task) string {
 		return fmt.Sprintf("to %s (--dry-run -o yaml lists them all)", task.Action)
 	}
 	return "that cannot run"
-}
-
-// Confirm asks a question on the terminal, and returns an error unless the answer is yes.
-func (r *Reporter) Confirm(ctx context.Context, question string) error {
-	if !isTerminal(r.streams.In) {
-		return plan.Failf("NotConfirmed", "nothing was changed: there is no terminal to ask on").
-			Thenf("add --yes to go ahead, or --dry-run to only see the plan")
-	}
-	_, _ = fmt.Fprintf(r.streams.ErrOut, "%s [y/N] ", escape(question))
-
-	// A read from a terminal cannot be cancelled, so Ctrl-C leaves this goroutine to the exit.
-	answers := make(chan string, 1)
-	go func() {
-		answer, _ := bufio.NewReader(r.streams.In).ReadString('\n')
-		answers <- strings.ToLower(strings.TrimSpace(answer))
-	}()
-	select {
-	case answer := <-answers:
-		if answer == "y" || answer == "yes" {
-			return nil
-		}
-	case <-ctx.Done():
-		line(r.streams.ErrOut, "")
-	}
-	return errors.New("cancelled; nothing was changed")
 }

@@ -8,10 +8,9 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"os"
+	"strings"
 	"sync"
 
-	"golang.org/x/term"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
 
@@ -73,12 +72,11 @@ func nextAction(err error) string {
 	return ""
 }
 
-// line writes one escaped line. A stream that fails has no better place to say so.
+// line writes one escaped line, and any output that it quotes. A stream that fails has no better place to say so.
 func line(w io.Writer, format string, args ...any) {
-	_, _ = fmt.Fprintln(w, escape(fmt.Sprintf(format, args...)))
-}
-
-func isTerminal(in io.Reader) bool {
-	file, ok := in.(*os.File)
-	return ok && term.IsTerminal(int(file.Fd()))
+	parts := strings.Split(fmt.Sprintf(format, args...), plan.Quoted)
+	for i, part := range parts {
+		parts[i] = escape(part)
+	}
+	_, _ = fmt.Fprintln(w, strings.Join(parts, plan.Quoted))
 }

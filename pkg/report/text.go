@@ -60,6 +60,8 @@ func pastTense(action plan.Action) string {
 	switch action {
 	case plan.Bind:
 		return "bound"
+	case plan.Reset:
+		return "reset"
 	case plan.Wait:
 		return "ready"
 	case plan.Verify:
