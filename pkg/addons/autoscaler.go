@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/manifests"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -204,7 +205,7 @@ func (j *job) serversOfOldPools(ctx context.Context, staying []clusterfile.Pool)
 		if err != nil {
 			return nil, err
 		}
-		for _, server := range servers.Labelled("hcloud/node-group", name) {
+		for _, server := range servers.Labelled(kubeadm.PoolLabel, name) {
 			names = append(names, server.Name)
 		}
 	}

@@ -6,10 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"fmt"
+	"net/netip"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
@@ -28,6 +30,7 @@ const (
 type userData struct {
 	*job
 	cluster lazy[*kubeadm.Cluster]
+	network lazy[netip.Prefix]
 	token   *kubeadm.Token
 }
 
@@ -89,8 +92,23 @@ func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string
 		}
 	}
 	// A server of a pool needs the cloud controller: the autoscaler knows its Nodes by their providerID.
-	node := kubeadm.Node{Labels: pool.Labels, Taints: clusterfile.Taints(pool.Taints), ExternalCloud: true}
-	return kubeadm.CloudInit(cluster, node, u.token, u.settings.Autoscaler.Network != "")
+	node := kubeadm.Node{Labels: labels.Merge(pool.Labels, labels.Set{kubeadm.PoolLabel: u.poolName(pool)}), Taints: clusterfile.Taints(pool.Taints), ExternalCloud: true}
+	if node.Network, err = u.network.get(func() (netip.Prefix, error) { return u.privateRange(ctx) }); err != nil {
+		return "", err
+	}
+	return kubeadm.CloudInit(cluster, node, u.token)
+}
+
+func (u *userData) privateRange(ctx context.Context) (netip.Prefix, error) {
+	if u.settings.Autoscaler.Network == "" {
+		return netip.Prefix{}, nil
+	}
+	project, err := u.project(ctx)
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	network, err := project.Network(ctx, u.settings.Autoscaler.Network)
+	return network.Range, err
 }
 
 // poolToken returns the token that the inventory lists, or nil if it is gone.

@@ -97,6 +97,9 @@ func (p Packages) String() string {
 	}
 }
 
+// MarshalJSON writes the short form.
+func (p Packages) MarshalJSON() ([]byte, error) { return json.Marshal(p.String()) }
+
 // UnmarshalJSON takes a word or an object.
 func (p *Packages) UnmarshalJSON(data []byte) error {
 	var word string

@@ -27,6 +27,9 @@ const FieldManager = "machines-plugin"
 
 // Client talks to one cluster, as the user.
 type Client struct {
+	// Config is for libraries that bring their own client.
+	Config *rest.Config
+
 	rest rest.Interface
 	// lease is set while this client holds the run's Lease.
 	lease atomic.Pointer[lease]
@@ -35,13 +38,13 @@ type Client struct {
 // Connect returns a client for a server that has answered once, so that a later 404 means
 // that a thing is absent, not that the address is wrong. The server's warnings go to warn.
 func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Client, error) {
-	config = dynamic.ConfigFor(config)
+	config = rest.CopyConfig(config)
 	config.QPS = -1 // --concurrency bounds the load, and the server has its own fair queues.
 	config.WarningHandlerWithContext = warningHandler(warn)
 	if config.Timeout == 0 {
 		config.Timeout = time.Minute // The server gives up then too.
 	}
-	client, err := rest.UnversionedRESTClientFor(config)
+	client, err := rest.UnversionedRESTClientFor(dynamic.ConfigFor(config))
 	if err != nil {
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
@@ -49,7 +52,7 @@ func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Clie
 		return nil, plan.Failf("Unreachable", "reach the cluster at %s: %w", config.Host, err).
 			Thenf("check --kubeconfig and --context, and that `kubectl version` works")
 	}
-	return &Client{rest: client}, nil
+	return &Client{Config: config, rest: client}, nil
 }
 
 type warningHandler func(string)

@@ -113,6 +113,8 @@ type Stage struct {
 
 // Plan is a list of stages, run in order.
 type Plan struct {
+	// Found says what was there when the plan was made, a line for each thing.
+	Found  []string
 	Stages []Stage
 	// Warnings are what the user should know before agreeing.
 	Warnings []string

@@ -15,6 +15,13 @@ func (r *Reporter) Plan(p *plan.Plan) {
 		runnable bool
 	}
 	w := r.streams.ErrOut
+	if len(p.Found) > 0 {
+		line(w, "")
+		line(w, "Found")
+	}
+	for _, found := range p.Found {
+		line(w, "  %s", found)
+	}
 	for _, stage := range p.Stages {
 		var tasks []*plan.Task
 		for _, task := range stage.Tasks {

@@ -1,0 +1,48 @@
+package kubeadm
+
+import (
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// MaxUserData is Hetzner's limit.
+const MaxUserData = 32 << 10
+
+// PoolLabel names the autoscaler's pool, on a server and on its Node.
+const PoolLabel = "hcloud/node-group"
+
+// CloudInit returns user data that prepares a new server with the same steps as SSH, and joins it as a worker.
+func CloudInit(c *Cluster, n Node, token *Token) (string, error) {
+	if err := c.Supported(); err != nil {
+		return "", err
+	}
+	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
+		if !kubeletMaySet(key) {
+			return "", plan.Failf("InvalidSetting", "a kubelet may not give itself the label %s, and would not start", key).Thenf("use a key outside kubernetes.io and k8s.io, or under node.kubernetes.io")
+		}
+	}
+	variables := c.setupVars().with(memberVars(Mark{Cluster: c.Name}, Joining))
+	if n.Name, variables["network"] = "@NAME@", ""; n.Network.IsValid() {
+		n.IP, variables["network"] = "@ADDRESS@", n.Network.String()
+	}
+	variables["config"] = joinConfig(c, n, token)
+	text := "#!/bin/sh\n# Made by kubectl machines. It holds a join token.\nset -eu\numask 022\nexport LC_ALL=C\n\n" +
+		script("", "join_at_boot", variables, "packages", "setup", "member", "boot").Text
+	if len(text) > MaxUserData {
+		return "", plan.Failf("TooLarge", "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels and taints")
+	}
+	return text, nil
+}
+
+// kubeletMaySet follows the kubelet's check of --node-labels.
+func kubeletMaySet(key string) bool {
+	domain, _, qualified := strings.Cut(key, "/")
+	under := func(parent string) bool { return strings.HasSuffix("."+domain, "."+parent) }
+	if !qualified || under("node.kubernetes.io") || under("kubelet.kubernetes.io") {
+		return true
+	}
+	return !under("kubernetes.io") && !under("k8s.io") || key == "topology.kubernetes.io/region" || key == "topology.kubernetes.io/zone"
+}

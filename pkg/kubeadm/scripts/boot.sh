@@ -1,0 +1,20 @@
+# Joins a new server at its first boot.
+join_at_boot() {
+	if [ -e $kube/kubelet.conf ]; then
+		echo 'This host has joined a cluster already.'
+		return
+	fi
+	name=$(uname -n | tr A-Z a-z)
+	case $name in *[!a-z0-9.-]*) fail "the hostname '$name' cannot be a Node's name" ;; esac
+	set_up
+	address=
+	tries=120
+	# A private interface can appear late.
+	while [ "$network" ] && [ ! "$address" ]; do
+		address=$(ip -o address show to "$network" | awk '{ sub(/\/.*/, "", $4); print $4; exit }')
+		[ "$address" ] || { [ $((tries -= 1)) -gt 0 ] && sleep 1; } || fail "this host has no address in $network"
+	done
+	config=$(printf %s "$config" | sed "s/@NAME@/$name/; s/@ADDRESS@/$address/")
+	mark "$begun"
+	join_cluster
+}

@@ -1,0 +1,34 @@
+# What every script may use. Values arrive as variables, so that users' text is never code.
+kube=/etc/kubernetes
+own=/var/lib/kubectl-machines
+config_file=/run/kubectl-machines/kubeadm.yaml
+
+has() { command -v "$1" >/dev/null; }
+fail() { echo "$*" >&2; exit 1; }
+say() { printf '%s=%s\n' "$1" "$2"; }
+
+# say_file KEY PATH
+say_file() {
+	[ -e "$2" ] || return 0
+	content=$(base64 -w0 "$2")
+	say "$1" "$content"
+}
+
+# put MODE PATH TEXT. printf is built in, so the text is in no process's arguments.
+put() {
+	mkdir -p "${2%/*}"
+	(umask 077 && printf '%s' "$3" >"$2.new")
+	chmod "$1" "$2.new"
+	sync "$2.new"
+	mv -f "$2.new" "$2"
+}
+
+# keep_copy PATH saves a file before our first change to it.
+keep_copy() { [ ! -e "$1" ] || [ -e "$1.before-kubectl-machines" ] || cp -p "$1" "$1.before-kubectl-machines"; }
+
+mark() { put 644 $own/host.json "$1"; }
+
+use_config() {
+	trap 'rm -f $config_file' EXIT
+	put 600 $config_file "$1"
+}

@@ -1,0 +1,33 @@
+# Talks to the host's own etcd member. curl does, since hosts have no etcdctl and the API server may be down.
+etcd_curl() { curl -sS --noproxy '*' --cacert $kube/pki/etcd/ca.crt --cert $kube/pki/etcd/healthcheck-client.crt --key $kube/pki/etcd/healthcheck-client.key "$@"; }
+
+# etcd_call PATH BODY
+etcd_call() {
+	answer=$(etcd_curl -m 15 -d "$2" "https://127.0.0.1:2379/v3/$1")
+	case $answer in *'"header"'*) ;; *) fail "etcd answers: $answer" ;; esac
+}
+
+list_members() {
+	etcd_call cluster/member/list '{}'
+	say members "$answer"
+	for url in $(printf %s "$answer" | grep -o '"clientURLs": *\["[^"]*' | sed 's/.*"//'); do
+		{ ! etcd_curl -g -m 5 "$url/health" 2>/dev/null | grep -q '"health": *"true"' || say healthy "$url"; } &
+	done
+	wait
+}
+
+remove_member() { etcd_call cluster/member/remove "{\"ID\": \"$member\"}"; }
+
+# The stream ends with the SHA-256 of what came before. The data is of no use without the keys.
+take_snapshot() {
+	umask 077
+	rm -rf $own/backups/*.partial
+	mkdir -p "$backup.partial"
+	cd "$backup.partial"
+	etcd_curl -d '{}' https://127.0.0.1:2379/v3/maintenance/snapshot | sed -n 's/.*"blob": *"\([^"]*\)".*/\1/p' | base64 -d >etcd.db
+	[ "$(head -c -32 etcd.db | sha256sum | cut -c-64)" = "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ] || fail 'the snapshot is incomplete; is the disk full?'
+	cp -a $kube/pki .
+	[ ! -d $kube/encryption ] || cp -a $kube/encryption .
+	sync etcd.db
+	mv "$backup.partial" "$backup"
+}
