@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -162,7 +161,9 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	}
 	for _, pool := range settings.Pools {
 		err := project.CheckOnSale(ctx, pool.ServerType, pool.Location)
-		if err != nil && slices.ContainsFunc(known, func(old clusterfile.Pool) bool { return old.ServerType == pool.ServerType && old.Location == pool.Location }) {
+		if err != nil && slices.ContainsFunc(known, func(old clusterfile.Pool) bool {
+			return old.ServerType == pool.ServerType && old.Location == pool.Location
+		}) {
 			j.warn("pool %s cannot grow: %v", pool.Name, err) // That must not hold up the renewal of its token.
 			continue
 		}
@@ -191,10 +192,8 @@ func (j *job) serversOfOldPools(ctx context.Context, staying []clusterfile.Pool)
 		return nil, err
 	}
 	var names []string
-	container := live.Spec.Template.Spec.Containers[0]
-	for _, arg := range slices.Concat(container.Command, container.Args) {
-		name := arg[strings.LastIndex(arg, ":")+1:]
-		if !strings.HasPrefix(arg, "--nodes=") || slices.ContainsFunc(staying, func(pool clusterfile.Pool) bool { return j.poolName(pool) == name }) {
+	for _, name := range kubeadm.Pools(live) {
+		if slices.ContainsFunc(staying, func(pool clusterfile.Pool) bool { return j.poolName(pool) == name }) {
 			continue
 		}
 		project, err := j.project(ctx)

@@ -47,7 +47,9 @@ func refOf(object *kube.Object) ref {
 	return ref{object.GetAPIVersion(), object.GetKind(), object.GetNamespace(), object.GetName()}
 }
 
-func (r ref) kind() schema.GroupVersionKind { return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind) }
+func (r ref) kind() schema.GroupVersionKind {
+	return schema.FromAPIVersionAndKind(r.APIVersion, r.Kind)
+}
 
 // in ignores the version, in which a release may differ from the last.
 func (r ref) in(refs []ref) bool {

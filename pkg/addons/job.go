@@ -147,7 +147,9 @@ func (r *run) job(a addon, file json.RawMessage, set map[string]string) *job {
 
 func (j *job) target() plan.Target { return plan.Target{Kind: "Addon", Name: j.name} }
 
-func (j *job) warn(format string, args ...any) { j.plan.Warn(j.name + ": " + fmt.Sprintf(format, args...)) }
+func (j *job) warn(format string, args ...any) {
+	j.plan.Warn(j.name + ": " + fmt.Sprintf(format, args...))
+}
 
 // objects returns what the add-on should consist of.
 func (j *job) objects(ctx context.Context) (objects bundle.Objects, err error) {

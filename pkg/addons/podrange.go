@@ -75,7 +75,9 @@ func (j *job) clusterPodCIDR(ctx context.Context, nodes []*corev1.Node) (string,
 	}
 }
 
-func isK3s(node *corev1.Node) bool { return strings.Contains(node.Status.NodeInfo.KubeletVersion, "+k3s") }
+func isK3s(node *corev1.Node) bool {
+	return strings.Contains(node.Status.NodeInfo.KubeletVersion, "+k3s")
+}
 
 func joinRanges(ranges []netip.Prefix) string {
 	texts := make([]string, len(ranges))

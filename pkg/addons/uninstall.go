@@ -26,8 +26,12 @@ func Uninstall(ctx context.Context, client *kube.Client, request Request) (*plan
 		} else {
 			tasks, last.Problem = j.removals(ctx)
 			// The inventory goes last, as it is how a rerun finds the rest.
-			last.Check = func(ctx context.Context) error { return client.ConfigMaps().DryRun().Delete(ctx, j.old.stored, metav1.DeleteOptions{}) }
-			last.Do = func(ctx context.Context) error { return client.ConfigMaps().Delete(ctx, j.old.stored, metav1.DeleteOptions{}) }
+			last.Check = func(ctx context.Context) error {
+				return client.ConfigMaps().DryRun().Delete(ctx, j.old.stored, metav1.DeleteOptions{})
+			}
+			last.Do = func(ctx context.Context) error {
+				return client.ConfigMaps().Delete(ctx, j.old.stored, metav1.DeleteOptions{})
+			}
 		}
 		r.plan.AddSerial("Uninstall "+j.name, append(tasks, last)...)
 	}

@@ -67,7 +67,7 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 		return nil, plan.Failf("TokenRejected", "the token in %s has a stray character at position %d", token.Source, i+1).Thenf("copy it again, with no quotes or line breaks")
 	}
 	project := &Project{
-		token: secret,
+		token:    secret,
 		source:   token.Source,
 		patience: c.patience,
 		client: hcloud.NewClient(
@@ -83,9 +83,9 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 
 // Project is the part of the cloud that one token can see.
 type Project struct {
-	client   *hcloud.Client
-	token, source   string
-	patience time.Duration
+	client        *hcloud.Client
+	token, source string
+	patience      time.Duration
 
 	servers     once[*Servers]
 	serverTypes once[[]*hcloud.ServerType]

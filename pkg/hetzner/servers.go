@@ -50,9 +50,9 @@ func (s *Server) Runs(node *corev1.Node) bool {
 
 // Servers is a project's servers, as they were when first asked for.
 type Servers struct {
-	byName  map[string]*Server
+	byName      map[string]*Server
 	providerIDs map[string]bool
-	byLabel map[[2]string][]*Server
+	byLabel     map[[2]string][]*Server
 }
 
 // Named returns the server of that name, or nil. Names are unique in a project.

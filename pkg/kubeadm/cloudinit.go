@@ -11,9 +11,6 @@ import (
 // MaxUserData is Hetzner's limit.
 const MaxUserData = 32 << 10
 
-// PoolLabel names the autoscaler's pool, on a server and on its Node.
-const PoolLabel = "hcloud/node-group"
-
 // CloudInit returns user data that prepares a new server with the same steps as SSH, and joins it as a worker.
 func CloudInit(c *Cluster, n Node, token *Token) (string, error) {
 	if err := c.Supported(); err != nil {

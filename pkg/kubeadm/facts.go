@@ -38,8 +38,8 @@ type Facts struct {
 	Mark              Mark
 	// Pin and Endpoint are those of the host's cluster.
 	Pin, Endpoint string
-	// NodeName is the name in the kubelet's certificate.
-	NodeName string
+	// KubeletName is the name in the kubelet's certificate.
+	KubeletName string
 	// AdminConf and ServingCert are a control plane's, and CertsExpire is when the first of its certificates does.
 	AdminConf   []byte
 	ServingCert *x509.Certificate
@@ -113,7 +113,7 @@ func (f *Facts) readIdentity(l lines) {
 		f.Pin = pins(cas)[0]
 	}
 	if certs, err := cert.ParseCertsPEM(l.file("kubeletCert")); err == nil {
-		f.NodeName, f.kubeletExpires = strings.TrimPrefix(certs[0].Subject.CommonName, "system:node:"), certs[0].NotAfter
+		f.KubeletName, f.kubeletExpires = strings.TrimPrefix(certs[0].Subject.CommonName, "system:node:"), certs[0].NotAfter
 	}
 	if certs, err := cert.ParseCertsPEM(l.file("servingCert")); err == nil {
 		f.ServingCert = certs[0]
@@ -148,13 +148,19 @@ func (f *Facts) HasCluster() bool {
 func (f *Facts) HasCNI() bool { return f.hasFile("/etc/cni/") }
 
 // IsControlPlane reports whether the host is set to run an API server.
-func (f *Facts) IsControlPlane() bool { return f.hasFile("/etc/kubernetes/manifests/kube-apiserver.yaml") }
+func (f *Facts) IsControlPlane() bool {
+	return f.hasFile("/etc/kubernetes/manifests/kube-apiserver.yaml")
+}
 
 // Bootstrapped reports whether the kubelet has credentials of its own.
-func (f *Facts) Bootstrapped() bool { return f.hasFile("/etc/kubernetes/kubelet.conf") && !f.KubeletExpired() }
+func (f *Facts) Bootstrapped() bool {
+	return f.hasFile("/etc/kubernetes/kubelet.conf") && !f.KubeletExpired()
+}
 
 // KubeletExpired is true of a host that was off for too long to renew its kubelet's certificate.
-func (f *Facts) KubeletExpired() bool { return f.NodeName != "" && time.Now().After(f.kubeletExpires) }
+func (f *Facts) KubeletExpired() bool {
+	return f.KubeletName != "" && time.Now().After(f.kubeletExpires)
+}
 
 // HasPackages reports whether the host needs no package for that version.
 func (f *Facts) HasPackages(version string) bool {

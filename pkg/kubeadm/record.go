@@ -3,6 +3,7 @@ package kubeadm
 import (
 	"context"
 	"encoding/json"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -36,9 +37,18 @@ type Record struct {
 	Removed []string `json:"removed,omitempty"`
 }
 
-func (r Record) encode() string {
-	r.Format = format
-	text, _ := json.Marshal(r)
+// NoteRemoval remembers a name for a while.
+func (r *Record) NoteRemoval(name string) {
+	const most = 100
+	if !slices.Contains(r.Removed, name) {
+		r.Removed = append(r.Removed[max(0, len(r.Removed)-most+1):], name)
+	}
+}
+
+func (r *Record) encode() string {
+	stored := *r
+	stored.Format = format
+	text, _ := json.Marshal(stored)
 	return string(text)
 }
 
@@ -63,7 +73,7 @@ func readRecord(ctx context.Context, client *kube.Client) (Record, error) {
 }
 
 // ChangedBy reports whether the edit would make a difference.
-func (r Record) ChangedBy(edit func(*Record)) bool {
+func (r *Record) ChangedBy(edit func(*Record)) bool {
 	edited, _ := recordIn(&corev1.ConfigMap{Data: map[string]string{recordKey: r.encode()}})
 	edit(&edited)
 	return edited.encode() != r.encode()
@@ -75,7 +85,7 @@ func EditRecord(ctx context.Context, client *kube.Client, edit func(*Record)) er
 	stored, err := api.Find(ctx, metav1.NamespaceSystem, RecordName)
 	if stored == nil && err == nil {
 		stored, err = api.Create(ctx, &corev1.ConfigMap{
-			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: RecordName}, Data: map[string]string{recordKey: Record{}.encode()},
+			ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: RecordName}, Data: map[string]string{recordKey: new(Record).encode()},
 		})
 	}
 	if apierrors.IsAlreadyExists(err) {

@@ -18,9 +18,10 @@ import (
 
 type silent struct{}
 
-func (silent) Begin(string, int) {}
-func (silent) Advance()          {}
-func (silent) End()              {}
+func (silent) Begin(string, int)         {}
+func (silent) Doing(plan.Target, string) {}
+func (silent) Advance()                  {}
+func (silent) End()                      {}
 
 func runner(dryRun plan.DryRun, concurrency int) plan.Runner {
 	return plan.Runner{DryRun: dryRun, Concurrency: concurrency, Timeout: time.Minute, Progress: silent{}}

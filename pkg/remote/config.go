@@ -31,6 +31,26 @@ type Target struct {
 	Jump    string `json:"jump,omitempty"`
 }
 
+// WithoutMissingKey is for a target that was recorded on another computer.
+func (t Target) WithoutMissingKey() Target {
+	if _, err := os.Stat(inHome(t.Key)); err != nil {
+		t.Key = ""
+	}
+	return t
+}
+
+// LastJump returns the jump host next to the target.
+func (t Target) LastJump() Target {
+	jump := Target{Address: t.Jump, Key: t.Key}
+	if comma := strings.LastIndex(t.Jump, ","); comma >= 0 {
+		jump.Jump, jump.Address = t.Jump[:comma], t.Jump[comma+1:]
+	}
+	if unescaped, err := url.PathUnescape(jump.Address); err == nil {
+		jump.Address = unescaped
+	}
+	return jump
+}
+
 // Names end up in ssh's arguments and in a ProxyCommand, so they hold nothing that means more there.
 var (
 	hostPattern = regexp.MustCompile(`^\w[\w.-]*$`)
@@ -121,18 +141,10 @@ func (d *Dialer) route(ctx context.Context, target Target, depth int) ([]*hop, e
 	if err != nil {
 		return nil, err
 	}
-	jumps := cmp.Or(target.Jump, last.value("proxyjump"))
-	if jumps == "" || jumps == "none" {
+	if target.Jump = cmp.Or(target.Jump, last.value("proxyjump")); target.Jump == "" || target.Jump == "none" {
 		return []*hop{last}, nil
 	}
-	jump := Target{Address: jumps, Key: target.Key}
-	if comma := strings.LastIndex(jumps, ","); comma >= 0 {
-		jump.Jump, jump.Address = jumps[:comma], jumps[comma+1:]
-	}
-	if unescaped, err := url.PathUnescape(jump.Address); err == nil {
-		jump.Address = unescaped
-	}
-	hops, err := d.route(ctx, jump, depth+1)
+	hops, err := d.route(ctx, target.LastJump(), depth+1)
 	return append(hops, last), err
 }
 

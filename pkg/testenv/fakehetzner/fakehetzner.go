@@ -25,10 +25,10 @@ type API struct {
 
 // Project is what one token sees.
 type Project struct {
-	api      *API
-	servers  []*schema.Server
+	api       *API
+	servers   []*schema.Server
 	resources []resource
-	readOnly bool
+	readOnly  bool
 	// allowance is the requests left at the time counted. It grows by refill each second.
 	allowance, refill float64
 	counted           time.Time
