@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -55,6 +56,12 @@ func Names() []string {
 		names = append(names, a.name)
 	}
 	return names
+}
+
+// NamesIn returns the add-ons that a file asks for.
+func NamesIn(file *clusterfile.Cluster) []string {
+	inFile := settingsIn(file)
+	return slices.DeleteFunc(Names(), func(name string) bool { return inFile[name] == nil })
 }
 
 func canonical(name string) (string, error) {

@@ -39,7 +39,8 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 		}
 	}
 
-	cluster := &Cluster{Dir: filepath.Dir(path)}
+	cluster := &Cluster{}
+	cluster.Dir, _ = filepath.Abs(filepath.Dir(path)) // The file has just been read.
 	positions, err := item.Decode(cluster)
 	problems.Add(err)
 	problems.Add(cluster.Complete(positions.Of))

@@ -6,6 +6,7 @@ package clusterfile
 import (
 	"encoding/json"
 	"errors"
+	"net/url"
 	"slices"
 	"strings"
 )
@@ -79,6 +80,10 @@ func (p *Packages) Set(text string) error {
 	case lower == "install", lower == "preinstalled":
 		*p = Packages{Preinstalled: lower == "preinstalled"}
 	case strings.HasPrefix(lower, "http://"), strings.HasPrefix(lower, "https://"):
+		// It goes into apt's and dnf's files, and into the cluster's record.
+		if mirror, err := url.Parse(text); err != nil || mirror.User != nil || strings.ContainsAny(text, " #?$") {
+			return errors.New("expected a plain URL, with no login in it")
+		}
 		*p = Packages{Repository: text}
 	default:
 		return errors.New("expected install, preinstalled or a repository's URL")

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"net"
 	"net/netip"
-	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -59,7 +58,7 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	check.network(&c.Network)
 	check.endpoint(c)
 	if c.Packages.Repository != "" {
-		if mirror, err := url.Parse(c.Packages.Repository); err != nil || !strings.HasPrefix(mirror.Scheme, "http") || mirror.User != nil || strings.ContainsAny(c.Packages.Repository, " #?") {
+		if err := new(Packages).Set(c.Packages.Repository); err != nil || !strings.Contains(c.Packages.Repository, "://") {
 			check.refuse("packages.repository", "expected a plain http or https URL, with no login in it")
 		}
 	}
@@ -76,6 +75,9 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	}
 	return check.problems.Err()
 }
+
+// IsHost reports whether the text is an address or a DNS name.
+func IsHost(text string) bool { return len(hostCauses(text)) == 0 }
 
 func hostCauses(host string) []string {
 	if _, err := netip.ParseAddr(host); err == nil {

@@ -11,8 +11,10 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/bind"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/webhook"
 )
 
@@ -38,6 +40,8 @@ func newRoot(env *cli.Env) *cobra.Command {
 		convert.New(env),
 		bind.New(env),
 		addons.New(env),
+		cluster.New(env),
+		node.New(env),
 		webhook.New(env),
 		newVersion(env),
 		newCompletion(env),

@@ -11,6 +11,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	bootstrap "k8s.io/cluster-bootstrap/token/api"
@@ -80,6 +81,20 @@ func serverIn(kubeconfig []byte) (endpoint string, hashes []string, err error) {
 		return net.JoinHostPort(server.Hostname(), cmp.Or(server.Port(), "443")), pins(cas), err
 	}
 	return "", nil, errors.New("it names no cluster")
+}
+
+// Admin takes the certificates from admin.conf, and nothing else: a host's file must not run a program here.
+func Admin(adminConf []byte) (admin rest.TLSClientConfig, err error) {
+	if config, err := clientcmd.Load(adminConf); err == nil {
+		if current := config.Contexts[config.CurrentContext]; current != nil && config.Clusters[current.Cluster] != nil && config.AuthInfos[current.AuthInfo] != nil {
+			user := config.AuthInfos[current.AuthInfo]
+			admin = rest.TLSClientConfig{CAData: config.Clusters[current.Cluster].CertificateAuthorityData, CertData: user.ClientCertificateData, KeyData: user.ClientKeyData}
+		}
+	}
+	if len(admin.CAData) == 0 || len(admin.CertData) == 0 {
+		return admin, plan.Failf("Invalid", "/etc/kubernetes/admin.conf is missing, or holds no certificate").Thenf("run `kubeadm init phase kubeconfig admin` on the host")
+	}
+	return admin, nil
 }
 
 // StoreCertSANs has later joins use these names. It keeps every other setting.

@@ -11,7 +11,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
@@ -122,12 +121,8 @@ func (f *Facts) readIdentity(l lines) {
 	for _, encoded := range l["cert"] {
 		all, _ = base64.StdEncoding.AppendDecode(all, []byte(encoded))
 	}
-	if admin, err := clientcmd.Load(f.AdminConf); err == nil {
-		for _, user := range admin.AuthInfos {
-			all = append(all, user.ClientCertificateData...)
-		}
-	}
-	if certs, err := cert.ParseCertsPEM(all); err == nil {
+	admin, _ := Admin(f.AdminConf)
+	if certs, err := cert.ParseCertsPEM(append(all, admin.CertData...)); err == nil {
 		f.CertsExpire = slices.MinFunc(certs, func(a, b *x509.Certificate) int { return a.NotAfter.Compare(b.NotAfter) }).NotAfter
 	}
 }
@@ -141,7 +136,7 @@ func (f *Facts) hasFile(prefix string) bool {
 
 // HasCluster reports whether anything of a cluster is on the host.
 func (f *Facts) HasCluster() bool {
-	return f.hasFile("/etc/kubernetes/") || f.hasFile("/var/lib/etcd/") || f.OtherDistribution != ""
+	return f.hasFile("/etc/kubernetes/") || f.hasFile("/var/lib/etcd/") || f.KubeletName != "" || f.OtherDistribution != ""
 }
 
 // HasCNI reports whether a pod network is configured.

@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"k8s.io/client-go/tools/clientcmd"
+	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -59,14 +59,12 @@ func (f *Fleet) Connect(ctx context.Context, controlPlanes ...*Host) (err error)
 }
 
 func (f *Fleet) connect(ctx context.Context, first *Host, controlPlanes []*Host) (*kube.Client, error) {
-	config, err := clientcmd.RESTConfigFromKubeConfig(first.AdminConf)
-	if err == nil && (config.ExecProvider != nil || len(config.CertData) == 0) {
-		err = errors.New("it holds no certificate") // A host's file must not run a program here.
-	}
+	admin, err := kubeadm.Admin(first.AdminConf)
 	if err != nil {
-		return nil, plan.Failf("Invalid", "admin.conf on %s: %w", first, err).Thenf("run `kubeadm init phase kubeconfig admin` there")
+		return nil, fmt.Errorf("%s: %w", first, err)
 	}
-	config.UserAgent, config.ServerName = "kubectl-machines", "kubernetes"
+	admin.ServerName = "kubernetes"
+	config := &rest.Config{Host: "https://" + first.Endpoint, UserAgent: "kubectl-machines", TLSClientConfig: admin}
 	config.Proxy = func(*http.Request) (*url.URL, error) { return nil, nil }
 	config.Dial = func(ctx context.Context, _, _ string) (conn net.Conn, err error) {
 		for _, h := range controlPlanes {

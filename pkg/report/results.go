@@ -51,6 +51,20 @@ func NewList[T any](kind string, items []T) *List[T] {
 // DeepCopyObject makes a List printable.
 func (l *List[T]) DeepCopyObject() runtime.Object { return new(*l) }
 
+// Status is what a status prints for programs.
+type Status[T any] struct {
+	metav1.TypeMeta `json:",inline"`
+	Status          T `json:"status"`
+}
+
+// NewStatus returns a document of our own kind.
+func NewStatus[T any](kind string, status T) *Status[T] {
+	return &Status[T]{TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: kind}, Status: status}
+}
+
+// DeepCopyObject makes a Status printable.
+func (s *Status[T]) DeepCopyObject() runtime.Object { return new(*s) }
+
 // Object prints an object on stdout as JSON or YAML.
 func (r *Reporter) Object(format Format, object runtime.Object) error {
 	if format == JSON {
@@ -114,6 +128,22 @@ func (r *Reporter) Problems(results []plan.Result) {
 		},
 		func(result plan.Result, count int) {
 			line(w, "%s %s as %s; -o yaml lists them all", more(count, result.Target.Kind), result.Outcome, result.Reason)
+		})
+}
+
+// Faults prints what a status has found wrong.
+func (r *Reporter) Faults(faults plan.Faults) {
+	if len(faults) > 0 {
+		line(r.streams.Out, "")
+	}
+	abridge(faults,
+		func(fault plan.Fault) [2]string { return [2]string{fault.Target.Kind, fault.Reason} },
+		func(fault plan.Fault) {
+			line(r.streams.Out, "%s: %s", fault.Target, fault.Message)
+			line(r.streams.Out, "  next: %s", fault.Next)
+		},
+		func(fault plan.Fault, count int) {
+			line(r.streams.Out, "%s as %s; -o yaml lists them all", more(count, fault.Target.Kind), fault.Reason)
 		})
 }
 

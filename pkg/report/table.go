@@ -2,6 +2,7 @@ package report
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
@@ -33,4 +34,17 @@ func (r *Reporter) Diff(name string, live, wanted []byte) bool {
 		line(r.streams.Out, "%s", strings.TrimSuffix(text, "\n"))
 	}
 	return unified != ""
+}
+
+// Tables prints those that have more than their headers, with an empty line between.
+func (r *Reporter) Tables(tables [][][]string) error {
+	for i, rows := range slices.DeleteFunc(tables, func(rows [][]string) bool { return len(rows) < 2 }) {
+		if i > 0 {
+			line(r.streams.Out, "")
+		}
+		if err := r.Table(nil, rows); err != nil {
+			return err
+		}
+	}
+	return nil
 }

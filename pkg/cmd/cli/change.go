@@ -31,6 +31,8 @@ type Change struct {
 	Timeout     time.Duration
 	Concurrency int
 	Output      report.Format
+	// Word, if set, has to be typed in place of a yes.
+	Word string
 }
 
 // NewChange adds the shared flags to the command.
@@ -109,7 +111,7 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 		out.Warn(warning)
 	}
 	if writes && !c.Yes {
-		if err := out.Confirm(ctx, "Apply this plan to "+cluster.Name+"?"); err != nil {
+		if err := c.confirm(ctx, cluster.Name); err != nil {
 			return err
 		}
 	}
@@ -122,6 +124,13 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 		ctx = locked
 	}
 	return c.Run(ctx, p)
+}
+
+func (c *Change) confirm(ctx context.Context, name string) error {
+	if c.Word != "" {
+		return c.env.Report.ConfirmWith(ctx, "This cannot be undone. To apply this plan to "+name+", type its name:", c.Word)
+	}
+	return c.env.Report.Confirm(ctx, "Apply this plan to "+name+"?")
 }
 
 // Run runs a plan without asking, and prints the results.

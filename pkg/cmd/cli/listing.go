@@ -57,3 +57,17 @@ func (e *Env) EndDiff(p *plan.Plan, differs bool) error {
 		return nil
 	}
 }
+
+// PrintStatus prints tables, each with its headers first, and then the faults; or one document. Any fault makes the exit status 1.
+func PrintStatus[T any](env *Env, format report.Format, kind string, status T, faults plan.Faults, tables ...[][]string) (err error) {
+	if format != "" {
+		err = env.Report.Object(format, report.NewStatus(kind, status))
+	} else {
+		err = env.Report.Tables(tables)
+		env.Report.Faults(faults)
+	}
+	if err == nil && len(faults) > 0 {
+		return Exit(1)
+	}
+	return err
+}

@@ -1,0 +1,95 @@
+package cluster
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/report"
+)
+
+func newStatus(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "status (-f FILE | [USER@]HOST | --local)",
+		Short: "Show each host, etcd, the load balancer and the certificates",
+		Long: `Show each host, etcd, the load balancer and the certificates.
+
+It asks over SSH, so it works while the API is down. The exit status is 1 if anything is wrong.`,
+		Example: "  kubectl machines cluster status -f cluster.yaml",
+	}
+	var format report.Format
+	cli.AddOutputFlag(command, &format)
+	return newSource(env, command, cli.NewHosts(env, command)).orHost(command).run(command, false, func(ctx context.Context, c *cluster.Cluster) error {
+		status := c.Status(ctx)
+		for _, warning := range c.Plan.Warnings {
+			env.Report.Warn(warning)
+		}
+		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status))
+	})
+}
+
+func hostTable(status cluster.Status) [][]string {
+	rows := [][]string{{"NAME", "ADDRESS", "ROLES", "STATE", "NODE", "VERSION", "BALANCER", "CERTIFICATES"}}
+	for _, h := range status.Hosts {
+		var left string
+		if !h.CertsExpire.IsZero() {
+			left = fmt.Sprintf("%d days", int(time.Until(h.CertsExpire).Hours()/24))
+		}
+		roles := strings.ReplaceAll(strings.Trim(fmt.Sprint(h.Roles), "[]"), " ", ",")
+		rows = append(rows, []string{h.Name, h.Address, roles, string(h.State), h.Node, h.Version, h.Balancer, left})
+	}
+	return rows
+}
+
+func etcdTable(status cluster.Status) [][]string {
+	rows := [][]string{{"ETCD MEMBER", "ADDRESS", "STATE"}}
+	for _, member := range status.Etcd {
+		state := "Healthy"
+		if member.Learner {
+			state = "Learner"
+		} else if !member.Healthy {
+			state = "Unhealthy"
+		}
+		rows = append(rows, []string{member.Name, member.Address, state})
+	}
+	return rows
+}
+
+func newKubeconfig(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "kubeconfig (-f FILE | [USER@]HOST | --local)",
+		Short: "Print the administrator's kubeconfig, or merge it into yours",
+		Example: `  # As a context with the cluster's name
+  kubectl machines cluster kubeconfig -f cluster.yaml --merge
+
+  # As a file of its own
+  (umask 077; kubectl machines cluster kubeconfig -f cluster.yaml > prod.kubeconfig)`,
+	}
+	merge := command.Flags().Bool("merge", false, "Add it to your kubeconfig. The current context stays, if there is one")
+	hosts := cli.NewHostChange(env, command)
+	return newSource(env, command, hosts).orHost(command).run(command, false, func(ctx context.Context, c *cluster.Cluster) error {
+		config, err := c.Kubeconfig()
+		if err != nil {
+			return err
+		}
+		if !*merge {
+			text, err := clientcmd.Write(*config)
+			command.Print(string(text))
+			return err
+		}
+		paths := clientcmd.NewDefaultPathOptions()
+		paths.LoadingRules.ExplicitPath = *env.Kube.KubeConfig
+		p, err := cluster.Merge(config, paths)
+		if err != nil {
+			return err
+		}
+		// The flag is the consent, and nothing of another cluster is replaced.
+		return hosts.Run(ctx, p)
+	})
+}

@@ -1,0 +1,161 @@
+// Package node is the node commands.
+package node
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/node"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// New returns the command group.
+func New(env *cli.Env) *cobra.Command {
+	return cli.Group("node", "Add and remove the Nodes of any kubeadm cluster",
+		newAdd(env), newRemove(env), newTaint(env), newSetHostname(env), newCloudInit(env))
+}
+
+func completeNodes(env *cli.Env) cobra.CompletionFunc {
+	return env.Complete(func(ctx context.Context, client *kube.Client) ([]string, error) { return client.Nodes().Names(ctx) })
+}
+
+// changing makes the command run a plan for the cluster of the kubeconfig.
+func changing(env *cli.Env, command *cobra.Command, makePlan func(context.Context, *node.Fleet, []string) (*plan.Plan, error)) *cobra.Command {
+	hosts := cli.NewHostChange(env, command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		ctx, access := command.Context(), hosts.Access()
+		defer access.Dialer.Close()
+		cluster, err := hosts.Connect(ctx)
+		if err != nil {
+			return err
+		}
+		fleet, err := node.Open(ctx, access, cluster.Client)
+		if err != nil {
+			return err
+		}
+		p, err := makePlan(ctx, fleet, args)
+		if err != nil {
+			return err
+		}
+		return hosts.Apply(ctx, cluster, p)
+	}
+	return command
+}
+
+func newAdd(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "add [USER@]HOST...",
+		Short: "Prepare hosts, and join them",
+		Long: `Prepare hosts, and join them.
+
+A worker needs only your kubeconfig and SSH to itself. A control plane also needs SSH to one that
+has joined, for the cluster's keys.`,
+		Example: `  kubectl machines node add root@192.0.2.21 root@192.0.2.22
+  kubectl machines node add root@192.0.2.12 --role control-plane --node-ip 10.0.0.3`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	var setup cli.Setup
+	setup.AddFlags(command, "as the cluster has recorded, else install")
+	role := clusterfile.Worker
+	cli.AddChoiceFlag(command, &role, "role", "", "worker or control-plane", string(clusterfile.Worker), string(clusterfile.ControlPlane))
+	return changing(env, command, func(ctx context.Context, fleet *node.Fleet, addresses []string) (_ *plan.Plan, err error) {
+		if setup.NodeIP != "" && len(addresses) > 1 {
+			return nil, cli.UsageError(command, errors.New("--node-ip is for one host"))
+		}
+		if command.Flags().Changed("packages") {
+			fleet.Cluster.Packages = setup.Packages
+		}
+		if fleet.Images, err = node.ReadArchives(setup.Images); err != nil {
+			return nil, err
+		}
+		hosts := make([]clusterfile.Host, len(addresses))
+		for i, address := range addresses {
+			hosts[i] = clusterfile.Host{Address: address, NodeIP: setup.NodeIP, Roles: []clusterfile.Role{role}}
+			if err := hosts[i].Complete(); err != nil {
+				return nil, err
+			}
+		}
+		return fleet.Add(ctx, hosts)
+	})
+}
+
+func newRemove(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "remove NODE...",
+		Short: "Drain Nodes, reset their hosts, and delete them",
+		Long: `Drain Nodes, reset their hosts, and delete them.
+
+A control plane also leaves the load balancer and etcd, unless that would cost the quorum.
+Take the host out of your cluster file too, or the next apply joins it again.`,
+		Example: `  kubectl machines node remove w1
+
+  # A host that is gone for good
+  kubectl machines node remove cp1 --unreachable`,
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: completeNodes(env),
+	}
+	var drain node.Drain
+	cli.AddDrainFlags(command, &drain)
+	command.Flags().BoolVar(&drain.Dead, "unreachable", false, "Do without the host, which is then not reset")
+	return changing(env, command, func(ctx context.Context, fleet *node.Fleet, names []string) (*plan.Plan, error) {
+		return fleet.Remove(ctx, names, drain)
+	})
+}
+
+func newTaint(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "taint NODE|ADDRESS KEY[=VALUE]:EFFECT[-]...",
+		Short: "Set and remove the taints of one Node",
+		Long: `Set and remove the taints of one Node.
+
+The name or address has to match exactly. A taint that ends in a dash is removed, if it is there.`,
+		Example: `  kubectl machines node taint w1 gpu=true:NoSchedule
+  kubectl machines node taint 192.0.2.11 node-role.kubernetes.io/control-plane:NoSchedule-`,
+		Args:              cobra.MinimumNArgs(2),
+		ValidArgsFunction: cli.FirstOnly(completeNodes(env)),
+	}
+	change := cli.NewChange(env, command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		cluster, err := env.Connect(command.Context())
+		if err != nil {
+			return err
+		}
+		p, err := node.Taint(command.Context(), cluster.Client, args[0], args[1:])
+		if err != nil {
+			return err
+		}
+		return change.Apply(command.Context(), cluster, p)
+	}
+	return command
+}
+
+func newSetHostname(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "set-hostname [USER@]HOST NAME",
+		Short: "Rename a host that has not joined yet",
+		Long: `Rename a host that has not joined yet.
+
+It changes the hostname and its entry in /etc/hosts, and keeps cloud-init from changing them back.
+It leaves the network alone.`,
+		Example:           "  kubectl machines node set-hostname root@192.0.2.21 w1",
+		Args:              cobra.ExactArgs(2),
+		ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	hosts := cli.NewHostChange(env, command)
+	command.RunE = func(command *cobra.Command, args []string) error {
+		access := hosts.Access()
+		defer access.Dialer.Close()
+		p, err := node.SetHostname(command.Context(), access, args[0], args[1])
+		if err != nil {
+			return err
+		}
+		return hosts.Apply(command.Context(), &cli.Cluster{Name: "the host " + args[0]}, p)
+	}
+	return command
+}
