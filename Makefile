@@ -1,4 +1,6 @@
 export CGO_ENABLED := 0
+# A release needs it. With it on everywhere, all targets share one build cache.
+export GOFLAGS += -trimpath
 # Property tests draw the same cases on every run. RAPID_SEED=0 draws new ones.
 export RAPID_SEED ?= 1
 export RAPID_NOFAILFILE := true
@@ -8,7 +10,9 @@ BENCH ?= .
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS := -s -w $(if $(VERSION),-X github.com/kubectl-machines/kubectl-machines/pkg/cmd.version=$(VERSION))
 
-.PHONY: help build install image demo test lint bench e2e
+.PHONY: help build install image demo test lint docs bench e2e e2e-full dist krew-install check-pins
+PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64
+RELEASES ?= https://github.com/kubectl-machines/kubectl-machines/releases/download
 
 help: ## List these targets
 	@awk -F ':.*## ' '/^[a-z0-9-]+:.*## / { printf "  make %-13s %s\n", $$1, $$2 }' Makefile
@@ -42,8 +46,28 @@ lint: bin/golangci-lint ## Run go vet and golangci-lint on all code
 bin/golangci-lint: tools/go.mod
 	go build -C tools -o ../bin/ github.com/golangci/golangci-lint/v2/cmd/golangci-lint
 
-bench: ## Measure against baselines in the same run; BENCH=Migrate picks some
-	go test -tags e2e -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 2h ./e2e/bench
+docs: ## Write the pages that come from the code
+	go run ./hack/gendocs
 
-e2e: ## Run the end-to-end tests
-	go test -tags e2e -count=1 -p 1 -timeout 40m ./e2e/...
+bench: build ## Measure against baselines in the same run; BENCH=Migrate picks some
+	@sh hack/assets.sh > /dev/null
+	bash hack/e2e.sh bench '$(BENCH)'
+
+e2e: build image bin/kubectl-krew ## Test on kind and on lab hosts; RUN=Name picks some
+	bash hack/e2e.sh short '$(RUN)'
+
+e2e-full: build image bin/kubectl-krew ## The same, and the slow scenarios
+	bash hack/e2e.sh full '$(RUN)'
+
+dist: ## Write a release into dist/: VERSION=vX.Y.Z [PLATFORMS=os/arch,...]
+	go run ./hack/dist -version '$(VERSION)' -platforms '$(PLATFORMS)' -url '$(RELEASES)'
+
+krew-install: bin/kubectl-krew ## Build for this computer, and install through krew
+	$(MAKE) dist VERSION=$(or $(VERSION),v0.0.0-dev) PLATFORMS=$(shell go env GOOS)/$(shell go env GOARCH)
+	sh hack/krew-install.sh
+
+bin/kubectl-krew: tools/krew/go.mod
+	go build -C tools/krew -o ../../bin/kubectl-krew sigs.k8s.io/krew/cmd/krew
+
+check-pins: ## Download each pinned add-on manifest, and check its hash; FROM=URL tries a mirror
+	go run ./hack/checkpins '$(FROM)'

@@ -7,6 +7,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // Summary is a binding, and why it needs a sync.
@@ -14,6 +15,21 @@ type Summary struct {
 	*kcp.Binding
 	// Reason and Message are empty for a binding that is up to date.
 	Reason, Message string
+}
+
+// Target names the binding.
+func (s Summary) Target() plan.Target {
+	return plan.Target{Group: kcp.Group, Kind: kcp.BindingKind, Name: s.Name}
+}
+
+// BindingNames is for completion.
+func BindingNames(ctx context.Context, client *kube.Client) ([]string, error) {
+	return apisOf(client).bindings.Names(ctx)
+}
+
+// ExportNames is for completion.
+func ExportNames(ctx context.Context, client *kube.Client) ([]string, error) {
+	return apisOf(client).exports.Names(ctx)
 }
 
 // List returns the bindings. It reads this cluster only, so it compares a remote export's mirror.

@@ -15,13 +15,14 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/node"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/status"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/webhook"
 )
 
 // Run runs the command that the arguments name, and returns the exit status.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
 	env := cli.NewEnv(streams)
-	root := newRoot(env)
+	root := NewRoot(env)
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
 	if exit, reported := errors.AsType[cli.Exit](err); reported {
@@ -34,8 +35,10 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	return 0
 }
 
-func newRoot(env *cli.Env) *cobra.Command {
+// NewRoot returns the tree of commands.
+func NewRoot(env *cli.Env) *cobra.Command {
 	root := cli.Group("kubectl-machines", "Run Kubernetes on your own machines, and lose nothing",
+		status.New(env),
 		migrate.New(env),
 		convert.New(env),
 		bind.New(env),
@@ -57,6 +60,7 @@ moment: run it again, from any computer, and it finishes.`
 	root.SetErr(env.ErrOut)
 	root.SetFlagErrorFunc(cli.UsageError)
 	env.Kube.AddFlags(root.PersistentFlags())
+	env.CompleteContexts(root, "context")
 	addOptionsTopic(root)
 	return root
 }

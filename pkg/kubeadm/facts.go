@@ -79,9 +79,12 @@ func parseFacts(l lines) (*Facts, error) {
 	f := &Facts{
 		Hostname: l.one("hostname"), MachineID: strings.TrimSpace(string(l.file("machineID"))), System: l.one("system"),
 		CPUs: l.number("cpus"), MemoryMB: l.number("memory") >> 10, Skew: time.Until(time.Unix(int64(l.number("now")), 0)).Round(time.Second),
-		Network: parseNetwork(l), Kubeadm: l.one("kubeadm"), Kubelet: l.one("kubelet"), Todo: l["todo"], Images: map[string]string{},
+		Network: parseNetwork(l), Kubeadm: l.one("kubeadm"), Kubelet: l.one("kubelet"), Images: map[string]string{},
 		OtherDistribution: strings.Join(l["other"], " and "), AdminConf: l.file("adminConf"), Balancer: parseBalancer(string(l.file("haproxy")), l["backend"]),
 		has: l["has"], files: l["file"],
+	}
+	for _, step := range l["todo"] {
+		f.Todo = append(f.Todo, describeStep(step))
 	}
 	for _, line := range l["image"] {
 		name, digest, _ := strings.Cut(line, " ")
@@ -99,6 +102,16 @@ func parseFacts(l lines) (*Facts, error) {
 		return f, plan.Failf("UnknownFormat", "/var/lib/kubectl-machines/host.json is broken, or from a later release").Thenf("update the plugin")
 	}
 	return f, nil
+}
+
+// BootStep has no effect on a running host.
+const BootStep = "keep modules and sysctls over a reboot"
+
+func describeStep(step string) string {
+	return map[string]string{
+		"sysctls": "set sysctls", "boot": BootStep, "swap": "turn swap off", "selinux": "make SELinux permissive",
+		"containerd": "configure and start containerd", "kubelet": "enable the kubelet",
+	}[step]
 }
 
 // readIdentity passes over broken files. A host with those has a cluster, and none that we can name.

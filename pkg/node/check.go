@@ -194,7 +194,7 @@ func (f *Fleet) checkDrift(h *Host) {
 	if ip := kubeadm.FirstIP(h.NodeIP); ip != "" && h.Node != nil && !slices.Contains(internalIPs(h.Node), ip) {
 		f.Warnf(h, "it has joined with the address %s, and keeps it", f.IP(h))
 	}
-	if drift := slices.DeleteFunc(slices.Clone(h.Todo), func(step string) bool { return step == "boot" }); len(drift) > 0 {
-		f.Warnf(h, "a joined host is left as it is, but its set-up differs in: %s", strings.Join(drift, ", "))
+	if drift := slices.DeleteFunc(slices.Clone(h.Todo), func(step string) bool { return step == kubeadm.BootStep }); len(drift) > 0 {
+		f.Warnf(h, "a joined host is left as it is, but should: %s", strings.Join(drift, ", "))
 	}
 }

@@ -83,7 +83,7 @@ func (f *Fleet) prepare(h *Host, needs []*plan.Task) *plan.Task {
 	var todo []string
 	if h.Joins() {
 		if todo = h.Todo; !h.HasPackages(f.Cluster.Version) {
-			todo = append([]string{"packages for " + f.Cluster.Version}, todo...)
+			todo = append([]string{"install the packages of " + f.Cluster.Version}, todo...)
 		}
 	}
 	archives := f.MissingImages(h)

@@ -31,9 +31,9 @@ const (
 )
 
 // Survey reads the cluster's Nodes.
-func (f *Fleet) Survey(ctx context.Context) (err error) {
-	f.Nodes, err = f.Client.Nodes().List(ctx, "", "")
-	return err
+func (f *Fleet) Survey(ctx context.Context) error {
+	f.Nodes = nil
+	return f.Client.EachNode(ctx, func(node *corev1.Node) { f.Nodes = append(f.Nodes, node) })
 }
 
 // NodeNamed returns the Node of exactly that name, or nil.

@@ -27,7 +27,8 @@ The export then offers exactly these CRDs. Publish again to update it; clusters 
 
   # From CRDs that this cluster has
   kubectl machines bind publish widgets --crd widgets.example.com --crd gadgets.example.com`,
-		Args: cobra.MinimumNArgs(1),
+		Args:              cobra.MinimumNArgs(1),
+		ValidArgsFunction: cli.FirstOnly(env.Complete(bind.ExportNames)),
 	}
 	var (
 		files    cli.Files
@@ -73,7 +74,8 @@ default also its kubeconfig context.`,
 
   # From the cluster of the context "platform"
   kubectl machines bind apiexport platform:widgets`,
-		Args: cobra.ExactArgs(1),
+		ValidArgsFunction: cli.FirstOnly(env.Complete(bind.ExportNames)),
+		Args:              cobra.ExactArgs(1),
 	}
 	var (
 		request        bind.Request
@@ -164,6 +166,7 @@ func newSync(env *cli.Env) *cobra.Command {
 
   # One, although its export removes a field
   kubectl machines bind sync widgets --allow-breaking`,
+		ValidArgsFunction: env.Complete(bind.BindingNames),
 	}
 	r := newRun(env, command)
 	addBindingFlags(env, command, &r.options)
@@ -188,7 +191,8 @@ func newRemove(env *cli.Env) *cobra.Command {
 
   # See how many objects would go
   kubectl machines bind remove widgets --delete-data --dry-run=client`,
-		Args: cobra.ExactArgs(1),
+		ValidArgsFunction: cli.FirstOnly(env.Complete(bind.BindingNames)),
+		Args:              cobra.ExactArgs(1),
 	}
 	r := newRun(env, command)
 	deleteData := command.Flags().Bool("delete-data", false, "Delete its CRDs too, with all their objects")

@@ -31,6 +31,7 @@ func newProviderFlags(env *cli.Env, command *cobra.Command) *providerFlags {
 	f := &providerFlags{env: env}
 	command.Flags().StringVar(&f.context, "provider-context", "", "The kubeconfig `CONTEXT` of the cluster that has the export (default: the provider's name)")
 	command.Flags().StringVar(&f.kubeconfig, "provider-kubeconfig", "", "The kubeconfig `FILE` for that cluster")
+	env.CompleteContexts(command, "provider-context")
 	return f
 }
 

@@ -54,7 +54,8 @@ func newDiff(env *cli.Env) *cobra.Command {
 		Long: `Show what a sync would do to CRDs.
 
 The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.`,
-		Example: "  kubectl machines bind diff widgets",
+		Example:           "  kubectl machines bind diff widgets",
+		ValidArgsFunction: env.Complete(bind.BindingNames),
 	}
 	options := bind.Options{Concurrency: cli.DefaultConcurrency}
 	addBindingFlags(env, command, &options)

@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"time"
 
@@ -36,10 +35,16 @@ type Server struct {
 	collector   *exec.Cmd
 }
 
+// firstDir is where the program began, since tests change directory.
+var firstDir, _ = os.Getwd()
+
 // Root returns the directory of the checkout.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+	dir := firstDir
+	for _, err := os.Stat(filepath.Join(dir, "go.mod")); err != nil && dir != filepath.Dir(dir); _, err = os.Stat(filepath.Join(dir, "go.mod")) {
+		dir = filepath.Dir(dir)
+	}
+	return dir
 }
 
 // DataDir returns TESTDATA_DIR, which may be relative to the checkout, or "" if it is not set.

@@ -18,7 +18,7 @@ type Health struct {
 }
 
 // Inspect looks at the webhook. Its error is that of a read.
-func Inspect(ctx context.Context, client *kube.Client, concurrency int) (Health, error) {
+func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 	var health Health
 	all, err := objects()
 	if err != nil {
@@ -30,7 +30,7 @@ func Inspect(ctx context.Context, client *kube.Client, concurrency int) (Health,
 			parts = append(parts, object)
 		}
 	}
-	changes, err := bundle.Read(ctx, client, bundleName, parts, concurrency)
+	changes, err := bundle.Read(ctx, client, bundleName, parts, len(parts))
 	if err != nil {
 		return health, err
 	}

@@ -1,0 +1,111 @@
+//go:build e2e
+
+// Package hosts tests clusters on the lab's hosts. -short leaves out the slow scenarios.
+package hosts
+
+import (
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
+)
+
+const (
+	apply   = "cluster apply -f cluster.yaml"
+	upgrade = "cluster upgrade -f cluster.yaml"
+)
+
+type user struct{ *lab.User }
+
+func slow(t *testing.T) {
+	if testing.Short() {
+		t.Skip("runs in make e2e-full")
+	}
+}
+
+// step is a subtest that the later ones build on.
+func (u user) step(name string, run func(t *testing.T)) {
+	parent := u.T.(*testing.T)
+	passed := parent.Run(name, func(t *testing.T) {
+		u.T = t
+		run(t)
+	})
+	if u.T = parent; !passed {
+		parent.FailNow()
+	}
+}
+
+func (u user) useCluster() { u.Change("cluster kubeconfig -f cluster.yaml --merge").Exits(0) }
+
+func (u user) status(exit int) cluster.Status {
+	u.T.Helper()
+	var document struct{ Status cluster.Status }
+	testenv.Must(u.T, json.Unmarshal([]byte(u.Try("machines cluster status -f cluster.yaml -o json").Exits(exit).Stdout), &document))
+	return document.Status
+}
+
+func (u user) hasNodes(names string) {
+	u.T.Helper()
+	testenv.Equal(u.T, "Nodes", u.Kubectl("get nodes -o jsonpath={.items[*].metadata.name}"), names)
+	u.Kubectl("wait --for=condition=Ready --timeout=3m nodes --all")
+}
+
+func (u user) hasNoTokens() {
+	u.T.Helper()
+	testenv.Equal(u.T, "join tokens", u.Kubectl("get secrets -A -o name --field-selector type=bootstrap.kubernetes.io/token"), "")
+}
+
+// fingerprint changes if a service restarts, or a file of ours or of kubeadm's is written.
+func (u user) fingerprint(hosts ...string) (all []string) {
+	for _, host := range hosts {
+		all = append(all, u.On(host, `systemctl show -p InvocationID containerd; [ ! -e /etc/kubernetes/kubelet.conf ] || systemctl show -p InvocationID kubelet
+find /etc/kubernetes /etc/containerd /etc/sysctl.d /etc/apt /var/lib/kubectl-machines -type f -printf '%p %T@\n' 2>/dev/null | sort`))
+	}
+	return all
+}
+
+// refused fails the test unless the command names the causes, and leaves the hosts as they are.
+func (u user) refused(line string, hosts string, causes ...string) {
+	u.T.Helper()
+	before := u.fingerprint(strings.Fields(hosts)...)
+	u.Change(line).Exits(1).Says(causes...)
+	testenv.Equal(u.T, "the hosts", u.fingerprint(strings.Fields(hosts)...), before)
+}
+
+func (u user) has(host, path string) func(string) bool {
+	return func(string) bool { return u.TryOn(host, "test -e "+path).Status == 0 }
+}
+
+func said(text string) func(string) bool {
+	return func(stderr string) bool { return strings.Contains(stderr, text) }
+}
+
+// crash ends kubeadm, which would else finish without us.
+func (u user) crash(host string) func() { return func() { u.On(host, "pkill -9 kubeadm") } }
+
+// web is a Service of two pods on different Nodes, with a budget.
+const web = `
+apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 2
+  selector: {matchLabels: {app: web}}
+  template:
+    metadata: {labels: {app: web}}
+    spec:
+      terminationGracePeriodSeconds: 5
+      topologySpreadConstraints: [{maxSkew: 1, topologyKey: kubernetes.io/hostname, whenUnsatisfiable: ScheduleAnyway, labelSelector: {matchLabels: {app: web}}}]
+      containers:
+      - name: web
+        image: ` + lab.Image + `
+        command: [sh, -c, "echo hello > /tmp/index.html; exec httpd -f -h /tmp"]
+        readinessProbe: {tcpSocket: {port: 80}, periodSeconds: 1}
+---
+{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}
+---
+{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: web}, spec: {minAvailable: 1, selector: {matchLabels: {app: web}}}}
+`
