@@ -132,3 +132,17 @@ func get(ctx context.Context, address *url.URL) (data []byte, again bool, err er
 		return data, false, nil
 	}
 }
+
+// CheckPins downloads every pinned manifest, past the cache, and calls matches for each that has its hash.
+func CheckPins(ctx context.Context, mirror string, matches func(path string)) error {
+	var problems plan.Problems
+	for _, pin := range pins() {
+		for n := range pin.hashes {
+			_, err := (&source{from: mirror}).download(ctx, pin.file(n))
+			if problems.Add(err); err == nil {
+				matches(pin.file(n).path)
+			}
+		}
+	}
+	return problems.Err()
+}
