@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -86,6 +87,21 @@ func inParallel(b *testing.B, n int, work func(int) error) {
 	testenv.Must(b, group.Wait())
 }
 
+// awaitIdle gives what the set-up has started a minute to end.
+func awaitIdle() {
+	idle := func() (seconds float64) {
+		uptime, _ := os.ReadFile("/proc/uptime")
+		_, _ = fmt.Sscan(string(uptime), new(float64), &seconds)
+		return seconds / float64(runtime.NumCPU())
+	}
+	for range 60 {
+		before := idle()
+		if time.Sleep(time.Second); idle()-before > 0.75 || before == 0 {
+			return
+		}
+	}
+}
+
 func figure(what string, value, target float64) {
 	verdict := "holds"
 	if value > target {
@@ -95,5 +111,5 @@ func figure(what string, value, target float64) {
 }
 
 func ratio(what string, ours, baseline cost, target float64) {
-	figure(fmt.Sprintf("%s (%.2fs / %.2fs)", what, ours.time.Seconds(), baseline.time.Seconds()), ours.time.Seconds()/baseline.time.Seconds(), target)
+	figure(fmt.Sprintf("%s (%.3gs / %.3gs)", what, ours.time.Seconds(), baseline.time.Seconds()), ours.time.Seconds()/baseline.time.Seconds(), target)
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/fakehetzner"
+	mc "github.com/kubectl-machines/kubectl-machines/pkg/testenv/machinecontroller"
 )
 
 // demo keeps its first error, after which its steps do nothing.
@@ -57,11 +58,15 @@ func run(ctx context.Context, keep bool) (err error) {
 	endpoint := httptest.NewServer(d.cloud)
 	defer endpoint.Close()
 	programs := filepath.Dir(self) + ":" + server.Assets
-	d.vars = []string{"KUBECONFIG=" + server.Kubeconfig, "HCLOUD_ENDPOINT=" + endpoint.URL + "/v1"}
+	d.vars = []string{"KUBECONFIG=" + server.Kubeconfig, "HCLOUD_ENDPOINT=" + endpoint.URL + "/v1", "HCLOUD_TOKEN=" + mc.Token}
 	d.err = os.Setenv("PATH", programs+":"+os.Getenv("PATH"))
 
 	stopController := d.migration(ctx)
 	defer stopController()
+	d.bindings(ctx)
+	d.addon(ctx)
+	d.say("All of it on one screen. The autoscaler is not ready, since no kubelet runs its pod:")
+	d.kubectl(ctx, 1, "machines status")
 
 	if d.err == nil && keep {
 		d.say("It stays up until Ctrl-C. In another terminal:")
@@ -90,6 +95,13 @@ func (d *demo) kubectl(ctx context.Context, status int, args string) {
 	command.Stdout, command.Stderr = os.Stdout, os.Stdout
 	if err := command.Run(); command.ProcessState.ExitCode() != status {
 		d.err = errors.Join(fmt.Errorf("kubectl %s did not exit with %d", args, status), err)
+	}
+}
+
+// write makes a file where the commands run.
+func (d *demo) write(name, format string, args ...any) {
+	if d.err == nil {
+		d.err = os.WriteFile(filepath.Join(d.dir, name), fmt.Appendf(nil, format, args...), 0o600)
 	}
 }
 

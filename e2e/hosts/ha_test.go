@@ -39,7 +39,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		})
 	}
 
-	u.step("one grows to three, through a killed join", func(t *testing.T) {
+	u.Step("one grows to three, through a killed join", func(t *testing.T) {
 		u.WriteCluster("", member(1), balancer)
 		u.Change(apply).Exits(0)
 		u.useCluster()
@@ -62,7 +62,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		testenv.Equal(t, "the key", u.On("node3", key), u.On("node1", key))
 	})
 
-	u.step("the first dies, and is removed", func(t *testing.T) {
+	u.Step("the first dies, and is removed", func(t *testing.T) {
 		u.Lab("rm", "node1")
 		secretIsRead()
 		u.Until("etcd has a leader", func() bool { return u.Try("create configmap after --request-timeout=5s").Status == 0 })
@@ -75,7 +75,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		u.hasNodes("node2 node3")
 	})
 
-	u.step("a replacement joins, and a live one leaves", func(*testing.T) {
+	u.Step("a replacement joins, and a live one leaves", func(*testing.T) {
 		u.Lab("up", "4")
 		u.Change("node add node1 --role control-plane").Exits(0)
 		u.hasMembers("node2", "node1", "node2", "node3")
@@ -85,7 +85,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		secretIsRead()
 	})
 
-	u.step("expired certificates are renewed", func(t *testing.T) {
+	u.Step("expired certificates are renewed", func(t *testing.T) {
 		u.WriteCluster("", member(1), member(2), balancer)
 		for _, host := range []string{"node1", "node2"} {
 			u.On(host, `cd /etc/kubernetes/pki
@@ -103,7 +103,7 @@ pem=/var/lib/kubelet/pki/kubelet-client-current.pem
 		u.Until("all is well", func() bool { return u.Try("machines cluster status -f cluster.yaml").Status == 0 })
 	})
 
-	u.step("a reset frees the balancer too", func(t *testing.T) {
+	u.Step("a reset frees the balancer too", func(t *testing.T) {
 		u.Change("cluster reset -f cluster.yaml").Exits(0)
 		u.Settled("cluster reset -f cluster.yaml")
 		testenv.Lacks(t, u.On("node4", "cat /etc/haproxy/haproxy.cfg; ss -tln"), "6443")

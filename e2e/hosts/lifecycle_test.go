@@ -28,7 +28,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 	u.Write("chart/templates/all.yaml", "{apiVersion: v1, kind: ConfigMap, metadata: {name: greeting}, data: {text: {{ .Values.text }} } }")
 	u.Write("values.yaml", "text: hello")
 
-	u.step("bad input changes nothing", func(*testing.T) {
+	u.Step("bad input changes nothing", func(*testing.T) {
 		u.WriteCluster("network: {cni: none, podCIDR: 172.30.0.0/16}", first, second, third+", nodeIP: 172.30.0.99")
 		u.refused(apply, "node1 node2 node3", "Host node1 failed: its address 172.30.0.11 is inside", "172.30.0.99 is none of its addresses")
 		u.WriteCluster("endpoint: api.lab", first, "address: node2:1, roles: [control-plane]", third)
@@ -41,7 +41,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.Settled("node set-hostname node3 node3")
 	})
 
-	u.step("a killed init is finished", func(t *testing.T) {
+	u.Step("a killed init is finished", func(t *testing.T) {
 		// The second host is hardened, and the first allows no tunnel.
 		u.On("node1", "echo DisableForwarding yes >/etc/ssh/sshd_config.d/hard.conf; systemctl restart ssh")
 		u.On("node2", "sed -i '1i umask 027' /home/lab/.bashrc; echo 'Defaults umask=0077' >/etc/sudoers.d/hard")
@@ -59,7 +59,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Equal(t, "the chart", u.Kubectl("get configmap -n apps greeting -o jsonpath={.data.text}"), "hello")
 	})
 
-	u.step("pods, Services and DNS carry traffic", func(t *testing.T) {
+	u.Step("pods, Services and DNS carry traffic", func(t *testing.T) {
 		u.Create(web)
 		u.Kubectl("rollout status deployment/web --timeout=3m")
 		for host := range strings.FieldsSeq("web.default.svc.cluster.local " + u.Kubectl("get pods -o jsonpath={.items[*].status.podIP}")) {
@@ -71,7 +71,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Equal(t, "what etcd holds", found, "k8s:enc:secretbox\nplain-in-etcd")
 	})
 
-	u.step("a second apply restarts nothing", func(t *testing.T) {
+	u.Step("a second apply restarts nothing", func(t *testing.T) {
 		before := u.fingerprint("node1", "node2", "node3")
 		u.Settled(apply)
 		u.status(0)
@@ -84,7 +84,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Equal(t, "the hosts", u.fingerprint("node1", "node2", "node3"), before)
 	})
 
-	u.step("bad requests are refused", func(*testing.T) {
+	u.Step("bad requests are refused", func(*testing.T) {
 		u.WriteCluster("kubernetesVersion: v1.36.0", first, second)
 		u.refused(upgrade, "node1 node2", "one minor at a time")
 		u.WriteCluster("kubernetesVersion: v1.33.4", first, second)
@@ -96,12 +96,13 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.WriteCluster("", first, second)
 	})
 
-	u.step("a worker leaves, and joins in three ways", func(t *testing.T) {
+	u.Step("a worker leaves, and joins in three ways", func(t *testing.T) {
 		u.Change("node remove node3").Exits(0)
 		u.Settled("node remove node3")
 		u.hasNodes("box-1 node1")
 		u.refused("node add node3 --role control-plane", "node1 node3", "one control plane's own address")
 
+		u.On("node3", "chsh -s /usr/bin/fish lab")
 		u.Interrupt("node add node3", u.has("node3", "/etc/kubernetes/bootstrap-kubelet.conf -o -e /run/kubectl-machines/kubeadm.yaml"))
 		u.Change("node add node3").Exits(0)
 		u.Settled("node add node3")
@@ -116,7 +117,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.Change("node remove node3").Exits(0)
 	})
 
-	u.step("renewed certificates are served", func(t *testing.T) {
+	u.Step("renewed certificates are served", func(t *testing.T) {
 		served := func(name string) (serial string, err error) {
 			config, err := clientcmd.BuildConfigFromFlags("", u.Vars["KUBECONFIG"])
 			testenv.Must(t, err)
@@ -140,7 +141,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Contains(t, u.Kubectl("get configmap -n kube-system kubeadm-config -o yaml"), "api.lab.test", "encryption-provider-config")
 	})
 
-	u.step("a host of another cluster is refused", func(*testing.T) {
+	u.Step("a host of another cluster is refused", func(*testing.T) {
 		u.Start(u.Program("podman", "cp", filepath.Join(apiserver.Root(), "bin", "kubectl-machines"), "node3:/usr/bin/"))().Exits(0)
 		u.On("node3", "kubectl machines cluster init --local --cni none --packages preinstalled --yes; kubectl machines cluster status --local")
 		u.On("node3", "kubectl machines cluster kubeconfig --local --merge; test -z \"$(kubectl get node node3 -o jsonpath={.spec.taints})\"")
@@ -151,7 +152,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.Change("cluster reset node3").Exits(0)
 	})
 
-	u.step("a reset is followed by a new apply", func(t *testing.T) {
+	u.Step("a reset is followed by a new apply", func(t *testing.T) {
 		u.WriteCluster("", first, second)
 		u.Try("machines cluster reset -f cluster.yaml").Exits(1).Says("no terminal")
 		u.Change("cluster reset -f cluster.yaml").Exits(0)

@@ -26,18 +26,6 @@ func slow(t *testing.T) {
 	}
 }
 
-// step is a subtest that the later ones build on.
-func (u user) step(name string, run func(t *testing.T)) {
-	parent := u.T.(*testing.T)
-	passed := parent.Run(name, func(t *testing.T) {
-		u.T = t
-		run(t)
-	})
-	if u.T = parent; !passed {
-		parent.FailNow()
-	}
-}
-
 func (u user) useCluster() { u.Change("cluster kubeconfig -f cluster.yaml --merge").Exits(0) }
 
 func (u user) status(exit int) cluster.Status {

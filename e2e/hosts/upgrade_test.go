@@ -38,7 +38,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 	u, at := bareHosts(t, 3)
 	hosts := []string{"address: node1, roles: [control-plane]", "address: node2", "address: node3"}
 
-	u.step("from nothing, through a kill and a cut", func(t *testing.T) {
+	u.Step("from nothing, through a kill and a cut", func(t *testing.T) {
 		u.On("node1", "! command -v containerd; ! command -v kubeadm")
 		at("1.33.4", hosts...)
 		u.Interrupt(apply, u.has("node2", "/usr/bin/containerd"))
@@ -55,7 +55,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 		testenv.Contains(t, u.On("node2", "cat /etc/containerd/config.toml"), "SystemdCgroup = true", "restrict_oom_score_adj = true")
 	})
 
-	u.step("a kill and a budget stop an upgrade, and a rerun ends it", func(t *testing.T) {
+	u.Step("a kill and a budget stop an upgrade, and a rerun ends it", func(t *testing.T) {
 		u.Create(web)
 		u.Create(`{apiVersion: policy/v1, kind: PodDisruptionBudget, metadata: {name: strict}, spec: {maxUnavailable: 0, selector: {matchLabels: {app: pinned}}}}
 ---

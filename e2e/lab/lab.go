@@ -64,6 +64,18 @@ func (u *User) Lab(args ...string) {
 	u.Start(exec.CommandContext(u.T.Context(), filepath.Join(apiserver.Root(), "e2e", "lab", "lab.sh"), args...))().Exits(0)
 }
 
+// Step is a subtest that the later ones build on.
+func (u *User) Step(name string, run func(t *testing.T)) {
+	parent := u.T.(*testing.T)
+	passed := parent.Run(name, func(t *testing.T) {
+		u.T = t
+		run(t)
+	})
+	if u.T = parent; !passed {
+		parent.FailNow()
+	}
+}
+
 // Write makes a file in the home.
 func (u *User) Write(name, content string) {
 	u.T.Helper()
@@ -97,7 +109,8 @@ func (u *User) Kubectl(line string, more ...string) string {
 // Create applies YAML.
 func (u *User) Create(format string, args ...any) {
 	u.T.Helper()
-	u.Kubectl("apply -f", testenv.WriteFile(u.T, "objects.yaml", fmt.Sprintf(format, args...)))
+	u.Write("objects.yaml", fmt.Sprintf(format, args...))
+	u.Kubectl("apply -f objects.yaml")
 }
 
 // Change runs a changing command of the plugin, and answers yes.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"time"
 
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -58,9 +60,16 @@ func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 			fault("Missing", "%s is missing", target)
 		case isHooks(change.Live) && !trusts(change.Live, store):
 			fault("BadCertificate", "%s does not trust the certificate", target)
+		case !isHooks(change.Live) && scaledToZero(change.Live):
+			fault("NotReady", "%s is scaled to zero", target)
 		case !isHooks(change.Live) && !bundle.Ready(change.Live):
 			health.Faults.Add(bundle.Diagnose(ctx, client, change.Live))
 		}
 	}
 	return health, nil
+}
+
+func scaledToZero(deployment *kube.Object) bool {
+	replicas, found, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
+	return found && replicas == 0
 }
