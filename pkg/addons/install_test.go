@@ -145,7 +145,7 @@ func TestBadInputIsNamedBeforeAnyWrite(t *testing.T) {
 	c := newCluster(t)
 	for cause, args := range map[string][]string{
 		"the nearest is hcloud-ccm": {"hcloud-cmm"},
-		"network?":                  c.ccm("--set", "hcloud-ccm.netwrk=a"),
+		`key is "network"`:          c.ccm("--set", "hcloud-ccm.netwrk=a"),
 		`no network "absent"`:       c.ccm("--set", "hcloud-ccm.network=absent"),
 		"needs the hash":            {"flannel", "--set", "flannel.version=v0.1.0"},
 		"no file in":                {"flannel"},

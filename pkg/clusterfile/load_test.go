@@ -55,7 +55,7 @@ hosts:
 - {address: B, nodeIP: 10.0.0.300}
 packages: {repository: "http://user:secret@mirror"}
 `)
-	testenv.Contains(t, fmt.Sprint(err), ":2: kubernetesVersion", "overlaps the pod range", "flannel", ":5: ", "hosts[0].adress", "address?", ":6: hosts[1].taints[0]", "hosts[1] has the same", "10.0.0.300", "no login")
+	testenv.Contains(t, fmt.Sprint(err), ":2: kubernetesVersion", "overlaps the pod range", "flannel", ":5: ", `hosts[0]: unknown key "adress"; the nearest known key is "address"`, ":6: hosts[1].taints[0]", "hosts[1] has the same", "10.0.0.300", "no login")
 	testenv.Lacks(t, fmt.Sprint(err), "secret")
 }
 
