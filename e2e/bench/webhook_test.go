@@ -13,7 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 	mc "github.com/kubectl-machines/kubectl-machines/pkg/testenv/machinecontroller"
 )

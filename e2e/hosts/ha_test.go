@@ -89,7 +89,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		u.WriteCluster("", member(1), member(2), balancer)
 		for _, host := range []string{"node1", "node2"} {
 			u.On(host, `cd /etc/kubernetes/pki
-echo '{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.34.3, certificateValidityPeriod: 1s}' >/tmp/short.yaml
+printf '%s\n' 'apiVersion: kubeadm.k8s.io/v1beta4' 'kind: ClusterConfiguration' 'kubernetesVersion: v1.34.3' 'certificateValidityPeriod: 1s' >/tmp/short.yaml
 kubeadm certs renew all --config /tmp/short.yaml
 pem=/var/lib/kubelet/pki/kubelet-client-current.pem
 { openssl x509 -in $pem -CA ca.crt -CAkey ca.key -days -1; openssl pkey -in $pem; } >/tmp/pem; cat /tmp/pem >$pem`)

@@ -51,7 +51,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		output := u.Change(apply).Exits(0).Says("node1: HalfInitialized", "hostname BOX-1")
 		testenv.Equal(t, "the key", u.On("node1", "cat /etc/kubernetes/encryption/config.yaml"), key)
 		testenv.Lacks(t, output.Stderr+output.Stdout, strings.Split(key, `"`)[1])
-		testenv.Equal(t, "modes", u.On("node2", "stat -c %a /var/lib/kubectl-machines /etc/sysctl.d/99-kubectl-machines.conf"), "755\n644")
+		testenv.Equal(t, "modes", u.On("node2", "stat -c %a /var/lib/kubectl-machines /etc/sysctl.d/zz-kubectl-machines.conf"), "755\n644")
 		u.useCluster()
 		u.hasNodes("box-1 node1 node3")
 		u.hasNoTokens()
@@ -97,8 +97,10 @@ func TestTheLifeOfACluster(t *testing.T) {
 	})
 
 	u.Step("a worker leaves, and joins in three ways", func(t *testing.T) {
+		u.On("node3", "mkdir -p /var/lib/etcd/member") // An etcd of its own is not ours to delete.
 		u.Change("node remove node3").Exits(0)
 		u.Settled("node remove node3")
+		u.On("node3", "rmdir /var/lib/etcd/member")
 		u.hasNodes("box-1 node1")
 		u.refused("node add node3 --role control-plane", "node1 node3", "one control plane's own address")
 
@@ -150,6 +152,8 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.refused(apply, "node1 node3", "belong to different clusters")
 		u.refused(upgrade, "node1 node3", "belong to different clusters")
 		u.Change("cluster reset node3").Exits(0)
+		u.WriteCluster("endpoint: "+lab.Address(1), "address: node3, roles: [control-plane]")
+		u.refused(apply, "node3", "a cluster already answers at")
 	})
 
 	u.Step("a reset is followed by a new apply", func(t *testing.T) {

@@ -11,3 +11,4 @@ metadata: {name: kubectl-machines-bind}
 rules:
 - {apiGroups: [apis.kcp.io], resources: [apiexports], verbs: [get, bind]}
 - {apiGroups: [apis.kcp.io], resources: [apiresourceschemas], verbs: [get]}
+- {apiGroups: [""], resources: [namespaces], resourceNames: [kube-system], verbs: [get]}

@@ -13,6 +13,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -23,7 +24,10 @@ const (
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 )
 
-var cloudServerID = regexp.MustCompile(`^hcloud://\d+$`)
+var (
+	cloudServerID     = regexp.MustCompile(`^hcloud://\d+$`)
+	controllerSetting = regexp.MustCompile(`^(HCLOUD|ROBOT)_`)
+)
 
 func ccm() addon {
 	return addon{
@@ -34,20 +38,27 @@ func ccm() addon {
 	}
 }
 
-// inheritCCM keeps the network, without which the Nodes would lose their private addresses and routes.
+// inheritCCM keeps the network, without which the Nodes would lose their private addresses and routes, and the other settings.
 func inheritCCM(ctx context.Context, j *job) (map[string]string, error) {
 	running, err := j.running(ctx, j.images...)
 	if len(running) == 0 {
 		return nil, err
 	}
 	inherited := map[string]string{}
-	if variable, has := running[0].env("HCLOUD_NETWORK"); has && j.settings.CCM.Network == "" {
-		if inherited["network"] = variable.Value; variable.Value == "" {
-			inherited["network"], err = j.sharedValue(ctx, networkKey)
+	for _, variable := range running[0].Spec.Template.Spec.Containers[0].Env {
+		switch name, from := variable.Name, variable.ValueFrom; {
+		case name == "HCLOUD_NETWORK" && j.settings.CCM.Network == "":
+			if inherited["network"] = variable.Value; from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Name == sharedName {
+				inherited["network"], err = j.sharedValue(ctx, from.SecretKeyRef.Key)
+			}
+			if err == nil && inherited["network"] == "" {
+				err = plan.Failf("InvalidSetting", "%s has a network, and its name is not in Secret kube-system/hcloud", running[0].target()).Thenf("add --set hcloud-ccm.network=NAME")
+			}
+		case name == "HCLOUD_NETWORK_ROUTES_ENABLED" && j.settings.CCM.Routes == nil:
+			inherited["routes"] = variable.Value
+		case name != "HCLOUD_NETWORK" && controllerSetting.MatchString(name) && !clusterfile.IsSecretVariable(name) && j.settings.CCM.Env[name] == "":
+			inherited["env."+name] = variable.Value
 		}
-	}
-	if variable, has := running[0].env("HCLOUD_NETWORK_ROUTES_ENABLED"); has && j.settings.CCM.Routes == nil {
-		inherited["routes"] = variable.Value
 	}
 	return inherited, err
 }
@@ -75,6 +86,7 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 		if len(pods) > 0 {
 			container.Args = append(container.Args, "--cluster-cidr="+joinRanges(pods))
 		}
+		setEnv(container, settings.Env)
 		balancers := settings.LoadBalancers
 		setEnv(container, map[string]string{
 			"HCLOUD_NETWORK_ROUTES_ENABLED":        boolText(settings.Routes),
@@ -84,7 +96,6 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 			"HCLOUD_LOAD_BALANCERS_TYPE":           strings.ToLower(balancers.Type),
 			"HCLOUD_LOAD_BALANCERS_USE_PRIVATE_IP": boolText(balancers.UsePrivateIP),
 		})
-		setEnv(container, settings.Env)
 	}))
 }
 

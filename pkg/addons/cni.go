@@ -5,15 +5,17 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 func flannel() addon {
-	return addon{name: flannelName, first: true, images: []string{"flannel", "mirrored-flannelcni-flannel"}, render: renderFlannel, check: refuseOtherCNI, stranded: strandedByCNI}
+	return addon{name: flannelName, first: true, images: []string{"flannel", "mirrored-flannelcni-flannel"}, inherit: inheritFlannel, render: renderFlannel, check: refuseOtherCNI, stranded: strandedByCNI}
 }
 
 func calico() addon {
@@ -32,11 +34,18 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 	if err != nil {
 		return nil, err
 	}
+	backend, err := j.flannelBackend(ctx, objects.Find("ConfigMap", "kube-flannel-cfg"))
+	if err != nil {
+		return nil, err
+	}
 	return objects, j.unexpected(cmp.Or(
 		bundle.Edit(objects, "ConfigMap", "kube-flannel-cfg", func(config *corev1.ConfigMap) error {
 			conf := map[string]any{}
 			if err := json.Unmarshal([]byte(config.Data["net-conf.json"]), &conf); err != nil {
 				return err
+			}
+			if backend != nil {
+				conf["Backend"] = backend
 			}
 			v4, v6 := byFamily(pods)
 			if conf["Network"] = v4; v6 != "" {
@@ -54,11 +63,38 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 	))
 }
 
+// flannelBackend returns the one in use, if any. Another would cut the pods off, or end their encryption.
+func (j *job) flannelBackend(ctx context.Context, config *kube.Object) (json.RawMessage, error) {
+	if j.client == nil || config == nil {
+		return nil, nil
+	}
+	live, err := j.client.ConfigMaps().Find(ctx, config.GetNamespace(), config.GetName())
+	var conf struct{ Backend json.RawMessage }
+	if live != nil {
+		_ = json.Unmarshal([]byte(live.Data["net-conf.json"]), &conf) // A broken one is repaired.
+	}
+	return conf.Backend, err
+}
+
+func inheritFlannel(ctx context.Context, j *job) (map[string]string, error) {
+	running, err := j.running(ctx, j.images...)
+	for _, w := range running {
+		for _, arg := range w.Spec.Template.Spec.Containers[0].Args {
+			if name, found := strings.CutPrefix(arg, "--iface="); found && !strings.Contains(name, "$") && j.settings.Flannel.Interface == "" {
+				return map[string]string{"interface": name}, nil
+			}
+		}
+	}
+	return nil, err
+}
+
 // inheritCalico keeps IPIP, since the pool that exists keeps it whatever the manifest says.
 func inheritCalico(ctx context.Context, j *job) (map[string]string, error) {
 	running, err := j.running(ctx, j.images...)
 	for _, w := range running {
-		if ipip, has := w.env("CALICO_IPV4POOL_IPIP"); has && ipip.Value != "Never" && j.settings.Calico.Encapsulation == "" {
+		// The IPIP manifest is also the one with BGP, which a pool with no encapsulation needs.
+		ipip, hasIPIP := w.env("CALICO_IPV4POOL_IPIP")
+		if vxlan, _ := w.env("CALICO_IPV4POOL_VXLAN"); (hasIPIP && ipip.Value != "Never" || cmp.Or(vxlan.Value, "Never") == "Never") && j.settings.Calico.Encapsulation == "" {
 			return map[string]string{"encapsulation": "ipip"}, nil
 		}
 	}

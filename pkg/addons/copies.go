@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -22,6 +23,7 @@ type workload struct {
 			Spec struct {
 				Containers []struct {
 					Image string          `json:"image"`
+					Args  []string        `json:"args"`
 					Env   []corev1.EnvVar `json:"env"`
 				} `json:"containers"`
 			} `json:"spec"`
@@ -89,7 +91,12 @@ func (j *job) refuseOthers(ctx context.Context) error {
 		return err
 	}
 	for _, w := range copies {
-		if tag, _ := w.runs(j.images...); j.name == csiName && (w.ref.Kind == "StatefulSet" || strings.HasPrefix(strings.TrimPrefix(tag, "v"), "1.")) {
+		tag, _ := w.runs(j.images...)
+		if running, err := version.ParseSemantic(tag); err == nil && j.pinned && version.MustParseSemantic(j.record.Version).LessThan(running) {
+			return plan.Failf("Downgrade", "%s runs %s, which is later than this plugin's %s", w.target(), tag, j.record.Version).
+				Thenf("update the plugin, or name the release that you want with --set %s.version=TAG", j.name)
+		}
+		if j.name == csiName && (w.ref.Kind == "StatefulSet" || strings.HasPrefix(strings.TrimPrefix(tag, "v"), "1.")) {
 			return plan.Failf("UnsupportedUpgrade", "%s is version 1 of the CSI driver, and applying version 2 over it would break attached volumes", w.target()).
 				Thenf("follow the driver's own guide from v1 to v2, which rewrites the VolumeAttachments, then install with --adopt")
 		}

@@ -35,13 +35,17 @@ func renderCSI(ctx context.Context, j *job) (bundle.Objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	isDefault, err := j.isDefaultClass(ctx)
-	if err != nil {
-		return nil, err
+	var classes []*storagev1.StorageClass
+	if j.client != nil {
+		if classes, err = kube.As[storagev1.StorageClass](j.client.Objects(storagev1.SchemeGroupVersion.WithKind("StorageClass"))).List(ctx, "", ""); err != nil {
+			return nil, err
+		}
 	}
+	isDefault := j.isDefaultClass(classes)
 	return objects, j.unexpected(cmp.Or(
 		bundle.Edit(objects, "StorageClass", storageClass, func(class *storagev1.StorageClass) error {
 			metav1.SetMetaDataAnnotation(&class.ObjectMeta, defaultClass, strconv.FormatBool(isDefault))
+			j.keepChoices(class, classes)
 			return nil
 		}),
 		editPod(objects, "Deployment", csiController, "hcloud-csi-driver", func(pod *corev1.PodSpec, container *corev1.Container) {
@@ -53,13 +57,8 @@ func renderCSI(ctx context.Context, j *job) (bundle.Objects, error) {
 }
 
 // isDefaultClass never moves the default unasked, since new volumes would then land elsewhere.
-func (j *job) isDefaultClass(ctx context.Context) (bool, error) {
-	wish := j.settings.CSI.DefaultStorageClass
-	if j.client == nil {
-		return ptr.Deref(wish, true), nil
-	}
-	classes, err := j.client.Objects(storagev1.SchemeGroupVersion.WithKind("StorageClass")).List(ctx, "", "")
-	other := ""
+func (j *job) isDefaultClass(classes []*storagev1.StorageClass) bool {
+	wish, other := j.settings.CSI.DefaultStorageClass, ""
 	for _, class := range classes {
 		switch isDefault := class.GetAnnotations()[defaultClass] == "true"; {
 		case class.GetName() == storageClass:
@@ -71,7 +70,30 @@ func (j *job) isDefaultClass(ctx context.Context) (bool, error) {
 	if other != "" && ptr.Deref(wish, false) {
 		j.warn("StorageClass %s is a default too, and the newer of the two wins", other)
 	}
-	return ptr.Deref(wish, other == ""), err
+	return ptr.Deref(wish, other == "")
+}
+
+// classChoices decide whether new volumes are encrypted, and outlive their claims.
+type classChoices struct {
+	Retain     bool              `json:"retain,omitempty"`
+	Parameters map[string]string `json:"parameters,omitempty"`
+}
+
+// keepChoices never takes a protection away that the user has given the class.
+func (j *job) keepChoices(wanted *storagev1.StorageClass, classes []*storagev1.StorageClass) {
+	for _, live := range classes {
+		if live.Name == storageClass {
+			j.record.Class = &classChoices{Retain: ptr.Deref(live.ReclaimPolicy, "") == corev1.PersistentVolumeReclaimRetain, Parameters: live.Parameters}
+		}
+	}
+	switch kept := j.record.Class; {
+	case kept == nil || !kept.Retain && len(kept.Parameters) == 0:
+		j.record.Class = nil
+	case kept.Retain:
+		wanted.Parameters, wanted.ReclaimPolicy = kept.Parameters, new(corev1.PersistentVolumeReclaimRetain)
+	default:
+		wanted.Parameters = kept.Parameters
+	}
 }
 
 func strandedByCSI(ctx context.Context, j *job) ([]string, error) {

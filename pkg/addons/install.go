@@ -169,10 +169,13 @@ func (i *installation) tasks(secret *plan.Task) []*plan.Task {
 		begin.Needs = []*plan.Task{secret}
 	}
 	if i.old == nil || i.old.encode() != i.record.encode() || slices.ContainsFunc(tasks, (*plan.Task).Runnable) {
-		begin.Check = func(ctx context.Context) error { return interim.store(ctx, api.DryRun(), i.name) }
-		begin.Do = func(ctx context.Context) error { return interim.store(ctx, api, i.name) }
+		begin.Check = func(ctx context.Context) error { return interim.replace(ctx, api.DryRun(), i.name, i.old) }
+		begin.Do = func(ctx context.Context) error { return interim.replace(ctx, api, i.name, i.old) }
 		end.Check = begin.Check
-		end.Do = func(ctx context.Context) error { return i.record.store(ctx, api, i.name) }
+		end.Do = func(ctx context.Context) error {
+			_, err := api.Apply(ctx, i.record.configMap(i.name))
+			return err
+		}
 	}
 	return slices.Concat([]*plan.Task{begin}, tasks, []*plan.Task{end})
 }

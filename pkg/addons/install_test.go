@@ -42,12 +42,12 @@ func TestAKilledUpgradeIsFinished(t *testing.T) {
 		t.Run(fmt.Sprint("after write ", n), func(t *testing.T) {
 			killed = false
 			c := newCluster(t)
-			c.install("", c.release("hcloud-csi", "v8.0.0", csiManifest("Retain")+binding("dropped", "view"))...).Exits(0)
+			c.install("", c.release("hcloud-csi", "v8.0.0", csiManifest("reclaimPolicy: Retain, parameters: {encrypted: a}")+binding("dropped", "view"))...).Exits(0)
 			upgrade := c.args("install", append(c.csi(), c.pools(small)...)...)
 			killed = c.KillAfter(n, upgrade...)
 			c.Apply(upgrade...).Exits(0)
 			c.Settled(upgrade...)
-			testenv.Contains(t, c.text(class), `"reclaimPolicy":"Delete"`)
+			testenv.Contains(t, c.text(class), `"reclaimPolicy":"Retain"`, `"encrypted":"a"`, "WaitForFirstConsumer")
 			testenv.Equal(t, "the dropped binding", c.Find(named("rbac.authorization.k8s.io/v1 ClusterRoleBinding dropped")), nil)
 			testenv.Equal(t, "tokens", c.joinTokens(), 1)
 		})
@@ -57,10 +57,11 @@ func TestAKilledUpgradeIsFinished(t *testing.T) {
 func TestAdoption(t *testing.T) {
 	c := newCluster(t)
 	const admin = "rbac.authorization.k8s.io/v1 ClusterRoleBinding system:hcloud-cloud-controller-manager"
-	c.theirs(ccmManifest(`env: [{name: DROPPED, value: a}, {name: HCLOUD_NETWORK, value: net$prod}]`) + binding("system:hcloud-cloud-controller-manager", "cluster-admin"))
+	c.theirs(ccmManifest(`env: [{name: DROPPED, value: a}, {name: HCLOUD_LOAD_BALANCERS_LOCATION, value: hel1}, {name: HCLOUD_NETWORK, value: net$prod}]`) + binding("system:hcloud-cloud-controller-manager", "cluster-admin"))
 	c.refused(c.ccm(), "someone else installed", "--adopt")
 	c.install("--adopt", c.ccm()...).Exits(0)
 	testenv.Lacks(t, c.text(ccm), "DROPPED")
+	testenv.Contains(t, c.text(ccm), "hel1", `"theirs":"a"`)
 	testenv.Equal(t, "the network", c.secret("hcloud", "network"), "net$prod")
 	testenv.Equal(t, "the old binding", c.Find(named(admin)), nil)
 	c.Settled(c.args("install")...)
@@ -96,6 +97,17 @@ func TestFlannelUsesTheNodesOwnInterface(t *testing.T) {
 		`{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: kube-flannel-cfg}, data: {net-conf.json: '{"Network": "10.244.0.0/16"}'}}`)...).Exits(0)
 	testenv.Contains(t, c.text("apps/v1 DaemonSet kube-system/kube-flannel-ds"), "--iface=$(NODE_IP)", "status.hostIP")
 	testenv.Contains(t, c.text("v1 ConfigMap kube-system/kube-flannel-cfg"), "10.200.0.0/16")
+}
+
+func TestAStalePlanDoesNotOverwriteAnotherRunsInventory(t *testing.T) {
+	c := newCluster(t)
+	c.install("", c.csi()...).Exits(0)
+	inventory := named("v1 ConfigMap kube-system/kubectl-machines-addon-hcloud-csi")
+	c.Proxy.Before(faultproxy.On(http.MethodPost, "/leases"), func() { c.Merge(inventory, "data: {other: run}") })
+	c.install("--set hcloud-csi.onControlPlane=true").Exits(1).Has("ConfigMap kube-system/kubectl-machines-addon-hcloud-csi failed Conflict")
+
+	c.Merge(named(csi), "spec: {replicas: 0}")
+	testenv.Contains(t, c.Run("status").Exits(1).Stdout, "scaled to zero")
 }
 
 func TestNodesHaveToMatchServers(t *testing.T) {
@@ -147,6 +159,7 @@ func TestBadInputIsNamedBeforeAnyWrite(t *testing.T) {
 		"the nearest is hcloud-ccm": {"hcloud-cmm"},
 		`key is "network"`:          c.ccm("--set", "hcloud-ccm.netwrk=a"),
 		`no network "absent"`:       c.ccm("--set", "hcloud-ccm.network=absent"),
+		"stored in clear text":      c.ccm("--set", "hcloud-ccm.env.HCLOUD_TOKEN="+token),
 		"needs the hash":            {"flannel", "--set", "flannel.version=v0.1.0"},
 		"no file in":                {"flannel"},
 		"there is no Deployment":    c.release("hcloud-ccm", "v9.0.0", binding("a", "view")),
@@ -178,7 +191,7 @@ func TestBadInputIsNamedBeforeAnyWrite(t *testing.T) {
 
 func TestDownloads(t *testing.T) {
 	c := newCluster(t)
-	args, body := c.csi(), csiManifest("Delete")
+	args, body := c.csi(), csiManifest("volumeBindingMode: WaitForFirstConsumer")
 	var answers atomic.Pointer[http.HandlerFunc]
 	var requests atomic.Int32
 	mirror := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) { (*answers.Load())(w, r) }))

@@ -29,6 +29,10 @@ type record struct {
 	File    json.RawMessage   `json:"file,omitempty"`
 	Set     map[string]string `json:"set,omitempty"`
 	Objects []ref             `json:"objects"`
+	// PodCIDR is the file's, for a cluster that does not tell its own.
+	PodCIDR string `json:"podCIDR,omitempty"`
+	// Class outlives the StorageClass, which has to be deleted to be changed.
+	Class *classChoices `json:"class,omitempty"`
 	// Unfinished is set while Objects also has those that are still to be pruned.
 	Unfinished bool `json:"unfinished,omitempty"`
 
@@ -86,11 +90,21 @@ func (r *record) encode() string {
 	return string(encoded)
 }
 
-func (r *record) store(ctx context.Context, api kube.API[corev1.ConfigMap], addon string) error {
-	_, err := api.Apply(ctx, &corev1.ConfigMap{
+func (r *record) configMap(addon string) *corev1.ConfigMap {
+	return &corev1.ConfigMap{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "ConfigMap"},
 		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: inventoryName(addon), Labels: map[string]string{inventoryLabel: addon}},
 		Data:       map[string]string{inventoryKey: r.encode()},
-	})
+	}
+}
+
+// replace fails if another run has written since the plan was made, which is before the Lease is taken.
+func (r *record) replace(ctx context.Context, api kube.API[corev1.ConfigMap], addon string, old *record) (err error) {
+	if wanted := r.configMap(addon); old == nil {
+		_, err = api.Create(ctx, wanted)
+	} else {
+		wanted.ResourceVersion = old.stored.ResourceVersion
+		_, err = api.Apply(ctx, wanted)
+	}
 	return err
 }

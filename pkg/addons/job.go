@@ -102,6 +102,8 @@ type job struct {
 	// shared are the keys that the add-on needs in the shared Secret, besides the token.
 	shared  map[string]string
 	changes []*bundle.Change
+	// pinned is set if the version is ours, not the user's.
+	pinned bool
 	// fetched has the manifests that were used, by path.
 	fetched map[string][]byte
 }
@@ -136,7 +138,7 @@ func (r *run) jobs() ([]*job, error) {
 func (r *run) job(a addon, file json.RawMessage, set map[string]string) *job {
 	j := &job{run: r, addon: a, old: r.records[a.name], freshFile: file != nil, freshSet: set, fetched: map[string][]byte{}}
 	if j.old != nil {
-		j.record = record{Cluster: j.old.Cluster, File: j.old.File, Set: j.old.Set}
+		j.record = record{Cluster: j.old.Cluster, File: j.old.File, Set: j.old.Set, PodCIDR: j.old.PodCIDR, Class: j.old.Class}
 	}
 	if j.record.Format = inventoryFormat; r.File != nil && a.name == autoscalerName {
 		j.record.Cluster = r.File.Name
@@ -193,7 +195,7 @@ func (j *job) manifests(ctx context.Context, release clusterfile.Release, number
 	if err != nil {
 		return nil, err
 	}
-	j.record.Version = pin.version
+	j.record.Version, j.pinned = pin.version, release.Version == ""
 	var all bundle.Objects
 	for _, n := range numbers {
 		data, err := j.source.fetch(ctx, pin.file(n))

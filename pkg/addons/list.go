@@ -56,8 +56,9 @@ func List(ctx context.Context, client *kube.Client, findForeign bool) ([]Summary
 
 func (j *job) inspect(ctx context.Context, summary *Summary) error {
 	summary.Installed, summary.State = j.old.Version, "Ready"
+	repair := "run `kubectl machines addons install " + j.name + "`"
 	fault := func(reason, format string, args ...any) {
-		summary.Faults.Add(plan.Failf(reason, format, args...).Thenf("run `kubectl machines addons install %s`", j.name))
+		summary.Faults.Add(plan.Failf(reason, format, args...).Thenf("%s", repair))
 	}
 	if j.old.Unfinished {
 		fault("Unfinished", "its last install stopped halfway")
@@ -71,8 +72,8 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 			return err
 		case live == nil:
 			fault("Missing", "%s %s/%s is missing", listed.Kind, listed.Namespace, listed.Name)
-		case !bundle.Ready(live):
-			summary.Faults.Add(bundle.Diagnose(ctx, j.client, live))
+		default:
+			summary.Faults.Add(bundle.Fault(ctx, j.client, live, repair))
 		}
 	}
 	if slices.ContainsFunc(j.old.Objects, isToken) {

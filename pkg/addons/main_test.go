@@ -131,9 +131,9 @@ func ccmManifest(more string) string {
 	return workload("Deployment", "kube-system", "hcloud-cloud-controller-manager", "hcloud-cloud-controller-manager", more)
 }
 
-func csiManifest(reclaim string) string {
+func csiManifest(more string) string {
 	return workload("Deployment", "kube-system", "hcloud-csi-controller", "hcloud-csi-driver", usesToken) +
-		"{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: hcloud-volumes}, provisioner: csi.hetzner.cloud, reclaimPolicy: " + reclaim + "}\n---\n"
+		"{apiVersion: storage.k8s.io/v1, kind: StorageClass, metadata: {name: hcloud-volumes}, provisioner: csi.hetzner.cloud, " + more + "}\n---\n"
 }
 
 func (c *cluster) ccm(more ...string) []string {
@@ -141,7 +141,7 @@ func (c *cluster) ccm(more ...string) []string {
 }
 
 func (c *cluster) csi(more ...string) []string {
-	return append(c.release("hcloud-csi", "v9.0.0", csiManifest("Delete")), more...)
+	return append(c.release("hcloud-csi", "v9.0.0", csiManifest("volumeBindingMode: WaitForFirstConsumer")), more...)
 }
 
 // pools returns the arguments that install the autoscaler with these settings.

@@ -64,9 +64,9 @@ func (j *job) clusterPodCIDR(ctx context.Context, nodes []*corev1.Node) (string,
 		return "", plan.Failf("InvalidSetting", "the file has the pod range %s, and the cluster %s", inFile, inCluster).Thenf("mend the file, or check the context")
 	case inCluster != "":
 		return inCluster, nil
-	case inFile != "":
-		j.record.layer(nil, map[string]string{"podCIDR": inFile}) // A later run may have no file.
-		return inFile, nil
+	case inFile+j.record.PodCIDR != "":
+		j.record.PodCIDR = cmp.Or(inFile, j.record.PodCIDR)
+		return j.record.PodCIDR, nil
 	case slices.ContainsFunc(nodes, isK3s):
 		return k3sPodCIDR, nil
 	default:

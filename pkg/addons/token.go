@@ -158,9 +158,12 @@ func (r *run) checkSameProject(ctx context.Context, project *hetzner.Project) er
 		return err
 	}
 	nodes, err := r.listNodes(ctx)
-	nodes = slices.DeleteFunc(slices.Clone(nodes), func(node *corev1.Node) bool { return !isCloudServer(node) })
-	if len(nodes) > 0 && !slices.ContainsFunc(nodes, servers.Has) {
+	switch {
+	case len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return servers.Has(node) || servers.Named(node.Name) != nil }):
+	case slices.ContainsFunc(nodes, isCloudServer):
 		return plan.Failf("OtherProject", "%s has none of this cluster's servers", project).Thenf("make the token in the project that has them")
+	default:
+		r.plan.Warn("no server in " + project.String() + " is named like a Node; check that it is the right project")
 	}
 	return err
 }

@@ -57,7 +57,9 @@ func (j *job) removals(ctx context.Context) ([]*plan.Task, error) {
 		}
 	}
 	stranded, err := j.stranded(ctx, j)
-	if err != nil {
+	if err != nil && !slices.Contains([]string{"TokenRejected", "NoToken"}, plan.ReasonOf(err)) {
+		return nil, err
+	} else if err != nil { // A revoked token may be the very reason to uninstall.
 		j.warn("cannot tell what this strands: %v", err)
 	}
 	for _, text := range stranded {

@@ -43,6 +43,7 @@ func TestOldInstallsAreAdopted(t *testing.T) {
 	c.theirs(c.upstream("ccm/v1.20.0/ccm-networks.yaml"))
 	// A release's own build has another selector, which cannot change.
 	c.theirs(strings.ReplaceAll(c.upstream("flannel/v0.28.9/kube-flannel.yml"), "app: flannel", "built: flannel"))
+	c.Merge(named("v1 ConfigMap kube-flannel/kube-flannel-cfg"), `data: {net-conf.json: '{"Network": "10.200.0.0/16", "Backend": {"Type": "wireguard"}}'}`)
 	c.theirs(strings.Replace(c.upstream("csi/v2.22.1/hcloud-csi.yml"), "attachRequired: true", "attachRequired: false", 1))
 	c.theirs(c.upstream("autoscaler/1.36.1/cluster-autoscaler-run-on-master.yaml"))
 	file := testenv.WriteFile(t, "cluster.yaml", "name: prod\naddons: {hcloud-ccm: {}, hcloud-csi: {}, flannel: {}, cluster-autoscaler: {"+small+"}}")
@@ -51,6 +52,10 @@ func TestOldInstallsAreAdopted(t *testing.T) {
 	c.Settled(c.args("install")...)
 	testenv.Contains(t, c.text(ccm), "HCLOUD_NETWORK", "v1.35.0")
 	testenv.Lacks(t, c.text(autoscaler), "HCLOUD_CLOUD_INIT", "gitlab-registry", "hostPath")
+	testenv.Contains(t, c.text("v1 ConfigMap kube-flannel/kube-flannel-cfg"), "wireguard")
+
+	c.Merge(named(ccm), "spec: {template: {spec: {containers: [{name: a, image: 'localhost/hcloud-cloud-controller-manager:v1.99.0'}]}}}")
+	c.refused([]string{"hcloud-ccm"}, "later than this plugin's v1.35.0")
 }
 
 func TestVersionOneOfTheCSIDriverIsRefused(t *testing.T) {

@@ -52,7 +52,9 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 		b.offer = p.mirror(ctx, b)
 	}
 	if recorded {
-		p.undoLeftovers(ctx, b)
+		if failure.condition().Reason != internalError { // A failed read is no reason to give anything up.
+			p.undoLeftovers(ctx, b)
+		}
 		if !b.settled(failure) {
 			task.Record = func(ctx context.Context) error { return b.record(ctx, failure) }
 		}

@@ -14,7 +14,8 @@ import (
 type Summary struct {
 	*kcp.Binding
 	// Reason and Message are empty for a binding that is up to date.
-	Reason, Message string
+	Reason  string `json:"reason,omitempty"`
+	Message string `json:"message,omitempty"`
 }
 
 // Target names the binding.

@@ -55,9 +55,12 @@ func (p *planner) remove(ctx context.Context, task *plan.Task, binding *kcp.Bind
 	}
 	if deleteData {
 		var tasks []*plan.Task
+		total := 0
 		for _, crd := range held {
-			tasks = append(tasks, p.deleteData(ctx, binding, crd))
+			deletion, objects := p.deleteData(ctx, binding, crd)
+			tasks, total = append(tasks, deletion), total+objects
 		}
+		p.plan.Warn(fmt.Sprintf("this deletes %s, with %s in all", plan.Count(len(held), "CRD"), plan.Count(total, "object")))
 		p.plan.Add("Delete data", tasks...)
 	} else {
 		task.Detail = "it leaves " + plan.Count(len(held), "CRD") + ", with all objects"
@@ -78,7 +81,7 @@ func deleteWith[T any](task *plan.Task, api kube.API[T], object metav1.Object) *
 	return task
 }
 
-func (p *planner) deleteData(ctx context.Context, binding *kcp.Binding, crd *rules.CRD) *plan.Task {
+func (p *planner) deleteData(ctx context.Context, binding *kcp.Binding, crd *rules.CRD) (*plan.Task, int) {
 	task := deleteWith(&plan.Task{}, p.client.CRDs(), crd)
 	objects, err := countObjects(ctx, p.client, crd)
 	task.Detail = "with " + plan.Count(objects, "object")
@@ -105,7 +108,7 @@ func (p *planner) deleteData(ctx context.Context, binding *kcp.Binding, crd *rul
 		})
 		return err
 	}
-	return task
+	return task, objects
 }
 
 func (p *planner) whatRemains(ctx context.Context, crd *rules.CRD) kcp.Condition {

@@ -2,15 +2,12 @@ package bundle
 
 import (
 	"fmt"
-	"regexp"
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 )
-
-// secretVariable matches the variables in which other installers have put secrets as plain values.
-var secretVariable = regexp.MustCompile(`(?i)token$|password|cloud_init$|cluster_config$`)
 
 // Masked returns copies with no secrets, which still show which ones differ. Either may be nil.
 func Masked(live, wanted *kube.Object) (_, _ *kube.Object) {
@@ -45,7 +42,7 @@ func maskVariables(value any) {
 			maskVariables(item)
 		}
 	case map[string]any:
-		if name, _ := value["name"].(string); value["value"] != nil && secretVariable.MatchString(name) {
+		if name, _ := value["name"].(string); value["value"] != nil && clusterfile.IsSecretVariable(name) {
 			value["value"] = "***"
 		}
 		for _, field := range value {

@@ -35,6 +35,17 @@ func Ready(workload *kube.Object) bool {
 		!slices.ContainsFunc(counts, func(count string) bool { return number("status", count) != wanted })
 }
 
+// Fault says what is wrong with a workload that should be running, if anything is.
+func Fault(ctx context.Context, client *kube.Client, workload *kube.Object, repair string) error {
+	if replicas, found, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas"); found && replicas == 0 {
+		return plan.Failf("NotReady", "%s is scaled to zero", TargetOf(workload)).Thenf("%s", repair)
+	}
+	if Ready(workload) {
+		return nil
+	}
+	return diagnose(ctx, client, workload)
+}
+
 // Await waits until a workload is ready. When its time is up, it names a pod and its cause.
 func Await(ctx context.Context, client *kube.Client, workload *kube.Object) error {
 	live := workload
@@ -51,11 +62,11 @@ func Await(ctx context.Context, client *kube.Client, workload *kube.Object) erro
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
-	return Diagnose(ctx, client, live)
+	return diagnose(ctx, client, live)
 }
 
-// Diagnose says why a workload is not ready.
-func Diagnose(ctx context.Context, client *kube.Client, workload *kube.Object) error {
+// diagnose says why a workload is not ready.
+func diagnose(ctx context.Context, client *kube.Client, workload *kube.Object) error {
 	notReady := func(kind, name, cause string) error {
 		return plan.Failf("NotReady", "%s is not ready: %s", TargetOf(workload), cause).
 			Thenf("see `kubectl describe %s %s -n %s`, mend the cause, then %s", strings.ToLower(kind), name, workload.GetNamespace(), plan.RunAgain)

@@ -2,8 +2,10 @@ package bundle
 
 import (
 	"context"
+	"encoding/json"
 	"strings"
 
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
@@ -40,13 +42,14 @@ func (c *Change) takeOver(ctx context.Context) error {
 			if entry.Subresource == "" && isInstaller(entry.Manager) {
 				installers.Insert(entry.Manager)
 				entries[i].Operation = metav1.ManagedFieldsOperationUpdate // csaupgrade passes over applies.
+				entries[i].FieldsV1 = withoutMetadata(entry.FieldsV1)
 			}
 		}
 		upgraded.SetManagedFields(entries)
 		if err := csaupgrade.UpgradeManagedFields(upgraded, installers, kube.FieldManager); err != nil {
 			return nil, err
 		}
-		patch := kube.NewPatch(live).Pin()
+		patch := kube.NewPatch(live).Pin().Annotate(corev1.LastAppliedConfigAnnotation, "")
 		if len(installers) > 0 {
 			patch.Set(upgraded.GetManagedFields(), "metadata", "managedFields")
 		}
@@ -57,6 +60,15 @@ func (c *Change) takeOver(ctx context.Context) error {
 		return patch, nil
 	})
 	return err
+}
+
+// withoutMetadata lets labels and annotations stay, since they may be the user's own.
+func withoutMetadata(owned *metav1.FieldsV1) *metav1.FieldsV1 {
+	var fields map[string]json.RawMessage
+	_ = json.Unmarshal(owned.GetRawBytes(), &fields) // The server wrote it.
+	delete(fields, "f:metadata")
+	rest, _ := json.Marshal(fields)
+	return metav1.NewFieldsV1(string(rest))
 }
 
 // isInstaller leaves out kubectl's label, annotate and rollout, whose fields stay the user's.

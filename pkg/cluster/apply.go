@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -57,6 +58,7 @@ func (c *Cluster) found(ctx context.Context, request addons.Request) (steps node
 	c.Check()
 	if first.Facts != nil {
 		first.CheckWayToAPI(ctx)
+		c.checkEndpointIsFree(ctx, first)
 	}
 	if owner := c.Cluster.EndpointHost(); len(c.controlPlanes()) > 1 && slices.ContainsFunc(c.controlPlanes(), func(h *node.Host) bool { return h.Owns(owner) }) {
 		first.Refuse("FixedEndpoint", "add a host with the role load-balancer, or use a DNS name", "the endpoint %s is one control plane's own address", owner)
@@ -87,6 +89,21 @@ func (c *Cluster) found(ctx context.Context, request addons.Request) (steps node
 	return steps, initialized, nil
 }
 
+// checkEndpointIsFree looks for control planes that the file does not list.
+func (c *Cluster) checkEndpointIsFree(ctx context.Context, first *node.Host) {
+	const next = "add its control planes to the file; if it is gone for good, run `kubectl machines cluster reset` first"
+	if c.Balancer != nil && c.Balancer.Facts != nil {
+		for _, name := range slices.Sorted(maps.Keys(c.Balancer.Balancer.Servers)) {
+			if !slices.ContainsFunc(c.controlPlanes(), func(h *node.Host) bool { return h.NodeName() == name }) {
+				c.Balancer.Refuse("EndpointTaken", next, "it serves a cluster with the control plane %s, which is not in the file", name)
+			}
+		}
+	}
+	if first.State == node.Fresh && first.FindsAPIServerAt(ctx, c.Cluster.Endpoint) {
+		first.Refuse("EndpointTaken", next, "a cluster already answers at %s", c.Cluster.Endpoint)
+	}
+}
+
 func (c *Cluster) initialize(ctx context.Context, first *node.Host) error {
 	// Another run must not start a second cluster on one of the others.
 	for _, h := range c.controlPlanes() {
@@ -100,7 +117,7 @@ func (c *Cluster) initialize(ctx context.Context, first *node.Host) error {
 	if err := c.Refresh(ctx, first); err != nil {
 		return err
 	}
-	if err := c.Connect(ctx, first); err != nil {
+	if err := node.Persist(ctx, func(ctx context.Context) error { return c.Connect(ctx, first) }); err != nil {
 		return err
 	}
 	made, err := kubeadm.Describe(ctx, c.Client)

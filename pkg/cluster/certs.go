@@ -2,14 +2,13 @@ package cluster
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -21,6 +20,15 @@ func (c *Cluster) RenewCerts() (*plan.Plan, error) {
 		return nil, err
 	}
 	c.Cluster.CertSANs = c.certSANs()
+	// The names of a host that is out of reach are unknown, so none can be told to be obsolete.
+	if slices.ContainsFunc(c.Hosts, func(h *node.Host) bool { return h.Facts == nil && (h == c.Balancer || h.Is(clusterfile.ControlPlane)) }) {
+		for _, h := range c.Serving() {
+			c.Cluster.CertSANs = append(c.Cluster.CertSANs, c.droppedSANs(h)...)
+		}
+	}
+	if unwell := c.Members.Unwell(); len(unwell) > 0 {
+		c.Plan.Warn("etcd's member " + plan.Listed(unwell, " and ") + " is not well, so the API may be away while each of the others restarts")
+	}
 	var refusals, renewals []*plan.Task
 	for _, h := range c.controlPlanes() {
 		if len(h.Problems) == 0 && (h.State != node.Joined || h.ServingCert == nil) {
@@ -55,9 +63,7 @@ func (c *Cluster) RenewCerts() (*plan.Plan, error) {
 
 // droppedSANs are the names that neither kubeadm nor the file gives the certificate.
 func (c *Cluster) droppedSANs(h *node.Host) []string {
-	return slices.DeleteFunc(slices.Clone(c.Cluster.Config.APIServer.CertSANs), func(name string) bool {
-		return slices.Contains(c.Cluster.CertSANs, name) || name == c.Cluster.EndpointHost() || name == h.APIFlag("advertise-address")
-	})
+	return slices.DeleteFunc(h.ExtraSANs(), func(name string) bool { return slices.Contains(c.Cluster.CertSANs, name) })
 }
 
 func (c *Cluster) storeCertSANs(ctx context.Context) error {
@@ -68,14 +74,10 @@ func (c *Cluster) storeCertSANs(ctx context.Context) error {
 		}
 	}
 	plan.Doing(ctx, "wait for the API")
-	// An API server that has only just started may refuse in any way.
-	for {
-		err := c.Connect(ctx, serving...)
-		if err == nil {
-			err = kubeadm.StoreCertSANs(ctx, c.Client, c.Cluster.CertSANs)
-		}
-		if err == nil || errors.Is(err, plan.ErrUnchanged) || kube.Sleep(ctx, time.Second) != nil {
+	return node.Persist(ctx, func(ctx context.Context) error {
+		if err := c.Connect(ctx, serving...); err != nil {
 			return err
 		}
-	}
+		return kubeadm.StoreCertSANs(ctx, c.Client, c.Cluster.CertSANs)
+	})
 }

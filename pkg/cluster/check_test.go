@@ -114,6 +114,21 @@ func TestOnlyOurMarkResumesAnInit(t *testing.T) {
 	testenv.Equal(t, "changes", other.Changes.Load()+half.Changes.Load()+fresh.Changes.Load(), 0)
 }
 
+func TestNoSecondClusterStartsBehindALiveBalancer(t *testing.T) {
+	h := sshd.Simulate(t, 1, nil)
+	balancer := sshd.Simulate(t, 2, sshd.Facts{"haproxy": sshd.File("# BEGIN kubectl-machines, cluster prod\n    server cp2 192.0.2.9:6443\n# END kubectl-machines\n")})
+	run(t, "apply --yes", "", controlPlane(h.Address), worker(balancer.Address)+", roles: [load-balancer]").Exits(1).Has("Host " + balancer.Address + " failed EndpointTaken")
+	testenv.Equal(t, "changes", h.Changes.Load()+balancer.Changes.Load(), 0)
+}
+
+func TestAResetSparesANamesakesWorker(t *testing.T) {
+	for n, outcome := range map[int]string{1: "planned", 9: "failed OtherCluster"} {
+		conf := fmt.Sprintf(`{apiVersion: v1, kind: Config, clusters: [{name: a, cluster: {server: "https://192.0.2.%d:6443", certificate-authority-data: %s}}]}`, n, newCA(t))
+		left := sshd.Simulate(t, 2, sshd.Facts{"file": "/etc/kubernetes/kubelet.conf", "kubeletConf": sshd.File(conf), "mark": sshd.File(`{"format":1,"cluster":"prod","stage":"done"}`)})
+		run(t, "reset --dry-run=client", "", controlPlane(sshd.Simulate(t, 1, nil).Address), worker(left.Address)).Has("Host " + left.Address + " " + outcome)
+	}
+}
+
 func TestStatusRunsEveryCheck(t *testing.T) {
 	h, dead := sshd.Simulate(t, 1, nil), suite.Offline(t).FreeAddress()
 	testenv.Contains(t, run(t, "status", "", controlPlane(dead), worker(h.Address)).Exits(1).Stdout, `"kind": "ClusterStatus"`, `"state": "Unknown"`, `"reason": "NotJoined"`)

@@ -34,7 +34,7 @@ func Look(ctx context.Context, access node.Access, file *clusterfile.Cluster, wi
 		return nil, plan.Failf("InvalidFile", "the cluster file has no hosts").Thenf("add them, as docs/cluster.yaml shows")
 	}
 	c := &Cluster{File: file, Fleet: &node.Fleet{Access: access, Cluster: &kubeadm.Cluster{
-		Name: file.Name, Version: file.KubernetesVersion, Endpoint: file.Endpoint, PodCIDR: file.Network.PodCIDR, ServiceCIDR: file.Network.ServiceCIDR,
+		Name: file.Name, Version: file.KubernetesVersion, Endpoint: file.Endpoint, PodCIDR: file.Network.PodCIDR, ServiceCIDR: file.Network.ServiceCIDR, Packages: file.Packages,
 	}}}
 	if err := c.Cluster.Supported(); err != nil {
 		return nil, err
@@ -107,7 +107,10 @@ func (c *Cluster) identify(ctx context.Context) error {
 		!marked && slices.ContainsFunc(holders, func(h *node.Host) bool { return h.Mark.Cluster != "" }) {
 		return nil
 	}
-	members := slices.DeleteFunc(slices.Clone(holders), func(h *node.Host) bool { return !h.IsControlPlane() || h.Mark.Stage == kubeadm.Joining })
+	members := slices.DeleteFunc(slices.Clone(holders), func(h *node.Host) bool { return !h.IsControlPlane() })
+	// One whose join may not have ended is asked last.
+	unsure := func(h *node.Host) int { return map[bool]int{true: 1}[h.Mark.Stage == kubeadm.Joining] }
+	slices.SortStableFunc(members, func(a, b *node.Host) int { return unsure(a) - unsure(b) })
 	found, err := c.describe(ctx, members)
 	if err != nil && !marked {
 		c.Warnf(holders[0], "its cluster cannot be asked for its name: %v", err)

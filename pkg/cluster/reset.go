@@ -1,7 +1,9 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
@@ -13,8 +15,7 @@ import (
 func (c *Cluster) Reset() *plan.Plan {
 	var refusals, workers, controlPlanes, balancer []*plan.Task
 	for _, h := range c.Hosts {
-		// Our mark is enough: a worker may have been off when its control planes were reset.
-		if h.State == node.Foreign && h.IsNode() && h.Mark.Cluster == c.Cluster.Name && c.Cluster.Name != "" && c.IsNew() {
+		if c.isLeftOver(h) {
 			h.State, h.Problems = node.HalfReset, nil
 		}
 		reset := h.Task(plan.Reset, "", nil)
@@ -47,4 +48,14 @@ func (c *Cluster) Reset() *plan.Plan {
 	c.Plan.Add("Reset control planes", controlPlanes...)
 	c.Plan.Add("Reset the load balancer", balancer...)
 	return &c.Plan
+}
+
+// isLeftOver is true of a worker that was off when its control planes were reset. With their CA gone,
+// our mark and the endpoint have to tell, since many clusters share a name.
+func (c *Cluster) isLeftOver(h *node.Host) bool {
+	if h.State != node.Foreign || h.IsControlPlane() || slices.ContainsFunc(c.controlPlanes(), func(h *node.Host) bool { return h.State != node.Fresh }) {
+		return false
+	}
+	endpoint, _ := c.defaultEndpoint()
+	return h.Mark.Cluster == c.Cluster.Name && h.Endpoint == cmp.Or(c.File.Endpoint, endpoint)
 }

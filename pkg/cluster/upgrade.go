@@ -166,6 +166,7 @@ func (c *Cluster) download(h *node.Host, needs []*plan.Task) *plan.Task {
 
 func (c *Cluster) upgrade(h *node.Host, drain node.Drain, first bool, needs ...*plan.Task) *plan.Task {
 	name, behind := h.NodeName(), c.behind(h) || first
+	drain.Unfit = h.Mark.Stage == kubeadm.Upgrading
 	detail := fmt.Sprintf("drain, %s to %s, uncordon", h.Node.Status.NodeInfo.KubeletVersion, c.Cluster.Version)
 	if !behind {
 		detail = "uncordon"

@@ -25,10 +25,10 @@ func coreDNS() *kube.Object {
 // checkDNS has nothing to say of a cluster that does without CoreDNS.
 func (c *Cluster) checkDNS(ctx context.Context) error {
 	live, err := c.Client.Objects(coreDNS().GroupVersionKind()).Find(ctx, metav1.NamespaceSystem, coreDNS().GetName())
-	if live == nil || bundle.Ready(live) {
+	if live == nil {
 		return err
 	}
-	return bundle.Diagnose(ctx, c.Client, live)
+	return bundle.Fault(ctx, c.Client, live, "scale it up again")
 }
 
 // planWaits returns the wait for DNS, if there is one.

@@ -1,7 +1,10 @@
 package cmd_test
 
 import (
+	"fmt"
 	"net"
+	"os"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -9,6 +12,8 @@ import (
 )
 
 var suite testenv.Suite
+
+func TestMain(m *testing.M) { suite.Main(m) }
 
 func TestWhatNeedsNoKubeconfig(t *testing.T) {
 	for args, want := range map[string]string{
@@ -48,5 +53,31 @@ func TestMistakesAreNamed(t *testing.T) {
 	} {
 		output := suite.Offline(t).Run(strings.Fields(args)...).Exits(1).Says(want, "next: ")
 		testenv.Equal(t, "stdout", output.Stdout, "")
+	}
+}
+
+// Each command that reads a file refuses these before it needs a cluster, within a cap on its memory.
+func TestFilesPastTheLimitsAreRefused(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has the cap")
+	}
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x, x]\n"
+	for i := range 12 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d,", i), 9))
+	}
+	huge := testenv.WriteFile(t, "huge.yaml", "")
+	testenv.Must(t, os.Truncate(huge, 8<<30))
+	e := suite.Offline(t)
+	for path, cause := range map[string]string{
+		huge: "larger than 64 MiB", "/dev/zero": "larger than 64 MiB",
+		testenv.WriteFile(t, "bomb.yaml", bomb):                                              "aliases expand",
+		testenv.WriteFile(t, "deep.yaml", strings.Repeat("[", 300)+strings.Repeat("]", 300)): "200 levels",
+		testenv.WriteFile(t, "deeper.json", strings.Repeat(`{"a":`, 1<<20)):                  "deeper.json",
+	} {
+		for _, line := range []string{"convert", "bind apply", "bind publish a", "addons install", "cluster apply"} {
+			command := e.Command(append(strings.Fields(line), "-f", path)...)
+			command.Path, command.Args = "/bin/sh", append([]string{"sh", "-c", `ulimit -d 524288; exec "$@"`, "sh"}, command.Args...)
+			e.Start(command)().Exits(1).Says(cause, "next: ")
+		}
 	}
 }

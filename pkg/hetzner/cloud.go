@@ -66,16 +66,15 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 	if i := strings.IndexFunc(secret, func(r rune) bool { return !strings.ContainsRune(tokenAlphabet, r) }); i >= 0 {
 		return nil, plan.Failf("TokenRejected", "the token in %s has a stray character at position %d", token.Source, i+1).Thenf("copy it again, with no quotes or line breaks")
 	}
+	options := []hcloud.ClientOption{
+		hcloud.WithToken(secret),
+		hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), contextEndpoint, hcloud.Endpoint)),
+		hcloud.WithApplication("kubectl-machines", ""),
+		hcloud.WithHTTPClient(&http.Client{Transport: newThrottle(&c.requests, c.note)}),
+	}
 	project := &Project{
-		token:    secret,
-		source:   token.Source,
-		patience: c.patience,
-		client: hcloud.NewClient(
-			hcloud.WithToken(secret),
-			hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), contextEndpoint, hcloud.Endpoint)),
-			hcloud.WithApplication("kubectl-machines", ""),
-			hcloud.WithHTTPClient(&http.Client{Transport: newThrottle(&c.requests, c.note)}),
-		),
+		token: secret, source: token.Source, patience: c.patience,
+		client: hcloud.NewClient(options...), writer: hcloud.NewClient(append(options, hcloud.WithRetryOpts(hcloud.RetryOpts{}))...),
 	}
 	c.projects[key] = project
 	return project, nil
@@ -83,9 +82,10 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 
 // Project is the part of the cloud that one token can see.
 type Project struct {
-	client        *hcloud.Client
-	token, source string
-	patience      time.Duration
+	// writer does not retry: it would send labels that were read a while ago.
+	client, writer *hcloud.Client
+	token, source  string
+	patience       time.Duration
 
 	servers     once[*Servers]
 	serverTypes once[[]*hcloud.ServerType]

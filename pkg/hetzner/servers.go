@@ -1,6 +1,7 @@
 package hetzner
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -68,25 +69,28 @@ func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]st
 
 // Servers lists the project once, at fifty servers a request.
 func (p *Project) Servers(ctx context.Context) (*Servers, error) {
-	return p.servers.get(ctx, p, "list servers", func(ctx context.Context) (*Servers, error) {
-		servers := &Servers{providerIDs: map[string]bool{}, byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}
-		// Sorted by ID, a server created meanwhile lands on the last page and shifts no other.
-		options := hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{Page: 1, PerPage: 50}, Sort: []string{"id"}}
-		for options.Page != 0 {
-			page, response, err := p.client.Server.List(ctx, options)
-			if err != nil {
-				return nil, err
-			}
-			for _, listed := range page {
-				servers.add(newServer(listed))
-			}
-			options.Page = 0
-			if response.Meta.Pagination != nil {
-				options.Page = response.Meta.Pagination.NextPage
-			}
+	return p.servers.get(ctx, p, "list servers", p.listServers)
+}
+
+// listServers sorts by ID, so a server created meanwhile lands on the last page. A deletion moves a
+// server back onto a page that has been read, so then it starts again.
+func (p *Project) listServers(ctx context.Context) (*Servers, error) {
+	servers, total := &Servers{providerIDs: map[string]bool{}, byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}, 0
+	for options := (hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{Page: 1, PerPage: 50}, Sort: []string{"id"}}); options.Page != 0; {
+		page, response, err := p.client.Server.List(ctx, options)
+		if err != nil {
+			return nil, err
 		}
-		return servers, nil
-	})
+		for _, listed := range page {
+			servers.add(newServer(listed))
+		}
+		paging := cmp.Or(response.Meta.Pagination, &hcloud.Pagination{})
+		if paging.TotalEntries < total {
+			return p.listServers(ctx)
+		}
+		options.Page, total = paging.NextPage, paging.TotalEntries
+	}
+	return servers, nil
 }
 
 func (s *Servers) add(server *Server) {
@@ -101,7 +105,16 @@ func (s *Servers) add(server *Server) {
 
 // Relabel sets one label and keeps the others, if allow accepts the label's present value.
 // Hetzner replaces the whole set and has no guarded write, so the labels are read just before.
-func (p *Project) Relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) error {
+func (p *Project) Relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) (err error) {
+	for range 3 {
+		if err = p.relabel(ctx, server, key, value, allow); !hcloud.IsError(err, hcloud.ErrorCodeConflict, hcloud.ErrorCodeLocked) {
+			break
+		}
+	}
+	return err
+}
+
+func (p *Project) relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) error {
 	live, _, err := p.client.Server.GetByID(ctx, server.ID)
 	switch {
 	case err != nil:
@@ -117,7 +130,7 @@ func (p *Project) Relabel(ctx context.Context, server *Server, key, value string
 	labels := map[string]string{}
 	maps.Copy(labels, live.Labels)
 	labels[key] = value
-	live, _, err = p.client.Server.Update(ctx, live, hcloud.ServerUpdateOpts{Labels: labels})
+	live, _, err = p.writer.Server.Update(ctx, live, hcloud.ServerUpdateOpts{Labels: labels})
 	if err == nil && live.Labels[key] != value {
 		err = fmt.Errorf("the answer lacks %s=%s", key, value)
 	}

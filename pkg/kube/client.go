@@ -2,11 +2,13 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/url"
 	"path"
+	"regexp"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -132,6 +134,15 @@ func explain(attempt string, err error) error {
 func UnlessPassing(err error) error {
 	if apierrors.IsForbidden(err) || apierrors.IsUnauthorized(err) {
 		return err
+	}
+	return nil
+}
+
+// Ready returns an error unless the API server says that it can serve.
+func (c *Client) Ready(ctx context.Context) error {
+	if raw, err := read(c.rest.Get().AbsPath("/readyz").Do(ctx)); err != nil {
+		failed := regexp.MustCompile(`(?m)^\[-\]\S+`).FindAllString(string(raw), -1)
+		return fmt.Errorf("it is not ready: %s", cmp.Or(strings.Join(failed, " "), err.Error()))
 	}
 	return nil
 }

@@ -119,7 +119,7 @@ func Renew(c *Cluster, n Node, host *Facts) remote.Script {
 		}
 	}
 	return script("renew the certificates", "renew", vars{
-		"config": initConfig(&actual, n, ""), "staging": staging, "staging_config": initConfig(&actual, n, staging), "renew_kubelet": when(host.KubeletExpired()),
+		"config": initConfig(&actual, n, ""), "staging": staging, "staging_config": initConfig(&actual, n, staging), "renew_kubelet": when(!host.Bootstrapped() || host.KubeletName == ""),
 	}, "certs")
 }
 

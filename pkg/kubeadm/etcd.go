@@ -63,14 +63,17 @@ func RemoveMember(member Member) remote.Script {
 	return script("remove "+member.String()+" from etcd", "remove_member", vars{"member": member.ID}, "etcd")
 }
 
-// Find returns the member with that name, or with one of the addresses.
-func (m Members) Find(name string, addresses ...string) *Member {
+// Find returns the member with that name, or else one with one of the addresses.
+func (m Members) Find(name string, addresses ...string) (found *Member) {
 	for _, member := range m {
-		if member.Name == name && name != "" || slices.Contains(addresses, member.Address) {
+		if member.Name == name && name != "" {
 			return &member
 		}
+		if slices.Contains(addresses, member.Address) {
+			found = &member
+		}
 	}
-	return nil
+	return found
 }
 
 // Without returns the others.

@@ -5,6 +5,7 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/json"
+	"net"
 	"slices"
 	"strconv"
 	"strings"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/util/cert"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
 )
@@ -109,7 +111,7 @@ const BootStep = "keep modules and sysctls over a reboot"
 
 func describeStep(step string) string {
 	return map[string]string{
-		"sysctls": "set sysctls", "boot": BootStep, "swap": "turn swap off", "selinux": "make SELinux permissive",
+		"hold": "hold the packages", "sysctls": "set sysctls", "boot": BootStep, "swap": "turn swap off", "selinux": "make SELinux permissive",
 		"containerd": "configure and start containerd", "kubelet": "enable the kubelet",
 	}[step]
 }
@@ -160,14 +162,9 @@ func (f *Facts) IsControlPlane() bool {
 	return f.hasFile("/etc/kubernetes/manifests/kube-apiserver.yaml")
 }
 
-// Bootstrapped reports whether the kubelet has credentials of its own.
+// Bootstrapped reports whether the kubelet has credentials of its own. They expire on a host that is off for too long.
 func (f *Facts) Bootstrapped() bool {
-	return f.hasFile("/etc/kubernetes/kubelet.conf") && !f.KubeletExpired()
-}
-
-// KubeletExpired is true of a host that was off for too long to renew its kubelet's certificate.
-func (f *Facts) KubeletExpired() bool {
-	return f.KubeletName != "" && time.Now().After(f.kubeletExpires)
+	return f.hasFile("/etc/kubernetes/kubelet.conf") && (f.KubeletName == "" || time.Now().Before(f.kubeletExpires))
 }
 
 // HasPackages reports whether the host needs no package for that version.
@@ -189,6 +186,24 @@ func (f *Facts) APIFlag(name string) string {
 		}
 	}
 	return ""
+}
+
+// ExtraSANs are the names in the API server's certificate that kubeadm does not put there by itself.
+func (f *Facts) ExtraSANs() []string {
+	if f.ServingCert == nil {
+		return nil
+	}
+	names := slices.Clone(f.ServingCert.DNSNames)
+	services, _ := clusterfile.Ranges(f.APIFlag("service-cluster-ip-range"))
+	for _, ip := range f.ServingCert.IPAddresses {
+		if len(services) == 0 || ip.String() != services[0].Addr().Next().String() {
+			names = append(names, ip.String())
+		}
+	}
+	endpoint, _, _ := net.SplitHostPort(f.Endpoint)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return strings.HasPrefix(name+".", "kubernetes.default.") || slices.Contains([]string{"kubernetes", endpoint, f.KubeletName, f.APIFlag("advertise-address")}, name)
+	})
 }
 
 func (f *Facts) markFor(c *Cluster) Mark {

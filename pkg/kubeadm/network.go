@@ -1,11 +1,14 @@
 package kubeadm
 
 import (
+	"context"
 	"net/netip"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
 )
 
 // Network is a host's view of it, without the interfaces that a CNI or kube-proxy has made.
@@ -67,4 +70,10 @@ func (n *Network) addRoute(words []string, byDevice map[string][]netip.Addr) {
 			return
 		}
 	}
+}
+
+// Resolve returns the addresses that a name has for the host.
+func Resolve(ctx context.Context, host *remote.Host, name string) ([]string, error) {
+	output, err := host.Run(ctx, script("look up "+name, `getent ahosts "$name" | awk '{ print "address=" $1 }'`, vars{"name": name}))
+	return parseLines(output)["address"], err
 }

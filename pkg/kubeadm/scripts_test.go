@@ -111,12 +111,14 @@ func TestModulesAndSysctlsAreSetAndKept(t *testing.T) {
 	testenv.Must(t, os.RemoveAll(h.root+"/proc/sys/net/bridge"))
 	h.write("/proc/sys/net/ipv4/ip_forward", "0\n")
 	h.write("/proc/sys/net/ipv6/conf/all/forwarding", "0\n")
+	h.write("/proc/sys/net/ipv6/conf/eth0.1/accept_ra", "1\n")
+	h.stub("ip", "echo default via fe80::1 dev eth0.1 metric 1024")
 	h.stub("modprobe", "mkdir /proc/sys/net/bridge")
 	c := cluster()
 	c.PodCIDR += ",fd00:1::/56"
 	testenv.Contains(t, h.prepare(c), "modprobe br_netfilter")
 	testenv.Equal(t, "forwarding", h.read("/proc/sys/net/ipv4/ip_forward")+h.read("/proc/sys/net/ipv6/conf/all/forwarding"), "1\n1\n")
-	testenv.Contains(t, h.read("/etc/sysctl.d/99-kubectl-machines.conf"), "net.ipv4.ip_forward = 1\n", "net.bridge.bridge-nf-call-ip6tables = 1\n")
+	testenv.Contains(t, h.read("/etc/sysctl.d/zz-kubectl-machines.conf"), "net/ipv4/ip_forward=1\n", "net/bridge/bridge-nf-call-ip6tables=1\n", "eth0.1/accept_ra=2\n")
 	testenv.Contains(t, h.read("/etc/modules-load.d/kubectl-machines.conf"), "br_netfilter\n")
 }
 

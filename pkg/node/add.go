@@ -68,7 +68,11 @@ func (f *Fleet) Add(ctx context.Context, hosts []clusterfile.Host) (*plan.Plan, 
 	f.Plan.Add("Record", Present(f.Record(func(*kubeadm.Record) {}))...)
 	f.Plan.Add("Balance", Present(f.Balance(f.Serving()))...)
 	f.PlanJoins(steps, nil)
-	f.Plan.Add("Wait", f.Waits(steps)...)
+	if slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool { return NotReady(node) == "" }) {
+		f.Plan.Add("Wait", f.Waits(steps)...)
+	} else {
+		f.Plan.Warn("no Node is ready, as when there is no pod network yet, so the new ones are not waited for")
+	}
 	return &f.Plan, nil
 }
 
@@ -102,6 +106,7 @@ func (f *Fleet) Record(edit func(*kubeadm.Record), needs ...*plan.Task) *plan.Ta
 	all := func(record *kubeadm.Record) {
 		edit(record)
 		for name, route := range routes {
+			record.Removed = slices.DeleteFunc(record.Removed, func(removed string) bool { return removed == name })
 			// Another admin's login and key are no reason to write.
 			if old := record.Hosts[name]; old.Address != route.Address || old.Port != route.Port {
 				record.Hosts[name] = route

@@ -165,6 +165,12 @@ func (f *Fleet) checkIdentity(h *Host) {
 		h.Refuse("NameTaken", rename+"; or, if that machine is gone, run `kubectl machines node remove "+name+" --unreachable`",
 			"the Node %s is another machine, at %s", name, strings.Join(internalIPs(h.Node), ","))
 	}
+	if member := f.MemberOf(h); h.State == Fresh && member != nil && member.Healthy {
+		h.Refuse("Duplicate", "give it another nodeIP", "etcd's member %s is alive at the same address, %s", member, member.Address)
+	}
+	if h.State == HalfJoined && h.Mark.Etcd && f.Members == nil && !h.Is(clusterfile.ControlPlane) {
+		h.Refuse("RoleChanged", "finish that with --role control-plane", "it has begun to join as a control plane, and may be a member of etcd")
+	}
 	for _, node := range f.Nodes {
 		if node.Name != name && node.Status.NodeInfo.MachineID == h.MachineID {
 			h.Refuse("Duplicate", newMachineID+"; if it is that Node, run `kubectl machines node remove "+node.Name+" --unreachable`", "the Node %s has the same machine ID", node.Name)

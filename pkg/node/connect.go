@@ -3,6 +3,8 @@ package node
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"fmt"
 	"net"
@@ -47,6 +49,21 @@ func (h *Host) CheckWayToAPI(ctx context.Context) {
 	}
 }
 
+// FindsAPIServerAt reports whether a Kubernetes API server answers the host at that address.
+func (h *Host) FindsAPIServerAt(ctx context.Context, address string) bool {
+	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
+	defer cancel()
+	conn, err := h.conn.Tunnel(ctx, address)
+	if err != nil {
+		return false
+	}
+	defer func() { _ = conn.Close() }()
+	// No CA is trusted, so the handshake fails, and shows the certificate.
+	err = tls.Client(conn, &tls.Config{ServerName: "kubernetes", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
+	unverified, answered := errors.AsType[*tls.CertificateVerificationError](err)
+	return answered && slices.Contains(unverified.UnverifiedCertificates[0].DNSNames, "kubernetes")
+}
+
 // Connect reaches the API as the administrator, through any of the control planes. It sticks to
 // none, since each restarts in an upgrade.
 func (f *Fleet) Connect(ctx context.Context, controlPlanes ...*Host) (err error) {
@@ -75,6 +92,9 @@ func (f *Fleet) connect(ctx context.Context, first *Host, controlPlanes []*Host)
 		return conn, err
 	}
 	client, err := kube.Connect(ctx, config, f.Dialer.Terminal.Note)
+	if err == nil {
+		err = client.Ready(ctx) // One that is cut off from etcd still answers.
+	}
 	if err != nil && !errors.Is(err, remote.ErrNoForwarding) {
 		next := "see `journalctl -u kubelet` there; nothing is changed while the cluster's state is unknown"
 		if time.Now().After(first.CertsExpire) {

@@ -27,6 +27,8 @@ type Drain struct {
 	PodSelector                                string
 	// Dead does not wait for a kubelet to confirm.
 	Dead bool
+	// Unfit keeps the Node cordoned whatever happens.
+	Unfit bool
 }
 
 func (d Drain) helper(ctx context.Context, client *kube.Client) (*drain.Helper, error) {
@@ -91,7 +93,9 @@ func (d Drain) Run(ctx context.Context, client *kube.Client, name string) error 
 	helper.Ctx = later
 	var problems plan.Problems
 	problems.Add(explainDrain(helper, name, err))
-	problems.Add(Uncordon(later, client, name))
+	if !d.Unfit {
+		problems.Add(Uncordon(later, client, name))
+	}
 	return problems
 }
 

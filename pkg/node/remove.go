@@ -40,8 +40,7 @@ func (f *Fleet) Remove(ctx context.Context, names []string, drain Drain) (*plan.
 		if !slices.Contains(names[:i], names[i]) {
 			f.Hosts = append(f.Hosts, f.hostOf(names[i]))
 		}
-		// A join that failed can leave a member of etcd with no Node.
-		needsPeer = needsPeer || node != nil && IsControlPlane(node) || node == nil && drain.Dead && !slices.Contains(f.Cluster.Record.Removed, names[i])
+		needsPeer = needsPeer || f.mayBeMember(names[i], drain)
 	}
 	var peerErr error
 	if !slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool { return IsControlPlane(node) && !slices.Contains(names, node.Name) }) {
@@ -65,7 +64,7 @@ func (f *Fleet) Remove(ctx context.Context, names []string, drain Drain) (*plan.
 		switch {
 		case task.Do == nil:
 			refusals = append(refusals, task)
-		case h.Is(clusterfile.ControlPlane) || r.member != nil:
+		case h.Is(clusterfile.ControlPlane) || r.member != nil || r.balanced():
 			controlPlanes = append(controlPlanes, task)
 		default:
 			workers = append(workers, task)
@@ -77,23 +76,28 @@ func (f *Fleet) Remove(ctx context.Context, names []string, drain Drain) (*plan.
 	return &f.Plan, nil
 }
 
+// mayBeMember is also true of a name with no Node: a failed join, or kubectl delete node, leaves the member of etcd.
+func (f *Fleet) mayBeMember(name string, drain Drain) bool {
+	if node := f.NodeNamed(name); node != nil {
+		return IsControlPlane(node)
+	}
+	_, recorded := f.Cluster.Record.Hosts[name]
+	return (recorded || drain.Dead) && !slices.Contains(f.Cluster.Record.Removed, name)
+}
+
 func (r *removal) plan(ctx context.Context, peerErr error) *plan.Task {
 	h := r.host
-	if h.Node == nil {
-		r.member = r.Members.Find(h.Name, h.Name)
-	} else {
+	if h.Node != nil {
 		r.checkOwner()
 		r.checkHost()
 		pods, err := r.drain.Check(ctx, r.Client, h.Name)
 		h.Problems.Add(err)
 		r.steps = append(r.steps, "evict "+plan.Count(pods, "pod"))
 	}
-	if h.Is(clusterfile.ControlPlane) {
-		h.Problems.Add(peerErr)
-		r.member = r.Members.Find(h.Name, internalIPs(h.Node)...)
-	}
-	if h.Is(clusterfile.ControlPlane) || r.member != nil {
-		r.checkControlPlane()
+	if r.mayBeMember(h.Name, r.drain) {
+		if h.Problems.Add(peerErr); peerErr == nil {
+			r.checkControlPlane(ctx)
+		}
 	}
 	_, recorded := r.Cluster.Record.Hosts[h.Name]
 	switch {
@@ -103,8 +107,8 @@ func (r *removal) plan(ctx context.Context, peerErr error) *plan.Task {
 		r.steps = append(r.steps, fmt.Sprintf("reset the host %s, delete the Node", h.Address))
 	case h.Node != nil:
 		r.steps = append(r.steps, "delete the Node; the host itself is not reset")
-	case recorded:
-		r.steps = append(r.steps, "forget the way to its host")
+	case recorded || r.member != nil:
+		r.steps = append(r.steps, "forget it; the host itself is not reset")
 	}
 	task := cmp.Or(h.Refusal(plan.Remove), h.Task(plan.Remove, strings.Join(r.steps, ", "), nil))
 	if task.Target = nodeTarget(h.Name); task.Problem == nil && len(r.steps) > 0 {
@@ -163,24 +167,34 @@ func (r *removal) checkHost() {
 	}
 }
 
-func (r *removal) checkControlPlane() {
-	h := r.host
-	if r.endpointOwner() == h.Name && len(h.Problems) == 0 {
-		h.Refuse("FixedEndpoint", "keep this control plane", "the cluster's endpoint %s is its own address", r.Cluster.Endpoint)
+func (r *removal) checkControlPlane(ctx context.Context) {
+	h, addresses := r.host, []string{r.host.Name}
+	if h.Node != nil {
+		addresses = internalIPs(h.Node)
+		leadsTo, err := kubeadm.Resolve(ctx, r.Peer.conn, r.Cluster.EndpointHost())
+		h.Problems.Add(err)
+		// A dead host's address may have gone to its successor.
+		if len(leadsTo) > 0 && !r.drain.Dead && !slices.ContainsFunc(leadsTo, func(address string) bool { return !hasAddress(h.Node, address) }) {
+			h.Refuse("FixedEndpoint", "have the endpoint lead to the other control planes first", "the cluster's endpoint %s leads only to it", r.Cluster.Endpoint)
+		}
 	}
-	if r.Balancer != nil && len(r.Balancer.Problems) > 0 {
+	switch {
+	case r.Balancer != nil && len(r.Balancer.Problems) > 0:
 		h.Refuse("BalancerUnknown", "mend that, then "+plan.RunAgain, "the load balancer %s cannot be told: %v", r.Balancer, r.Balancer.Problems)
-	} else if r.balanced() {
+	case r.balanced() && len(r.Balancer.Balancer.Servers) == 1:
+		h.Refuse("NotBalanced", "run `kubectl machines cluster apply` first", "the load balancer serves no other control plane")
+	case r.balanced():
 		r.steps = append(r.steps, "leave the load balancer")
 	}
-	if r.member != nil {
-		h.Problems.Add(r.Members.CheckRemoval(*r.member))
-		r.steps = append(r.steps, "leave etcd")
+	// Another Node may have got its address since.
+	if member := r.Members.Find(h.Name, addresses...); member != nil && (member.Name == h.Name || r.NodeNamed(member.Name) == nil) {
+		h.Problems.Add(r.Members.CheckRemoval(*member))
+		r.member, r.steps = member, append(r.steps, "remove "+member.String()+" from etcd")
 	}
 }
 
 func (r *removal) balanced() bool {
-	return r.Balancer != nil && r.Balancer.Facts != nil && r.host.Is(clusterfile.ControlPlane) && r.Balancer.Balancer.Servers[r.host.Name] != ""
+	return r.Balancer != nil && r.Balancer.Facts != nil && r.Balancer.Balancer.Servers[r.host.Name] != ""
 }
 
 func (r *removal) run(ctx context.Context) error {

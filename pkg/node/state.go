@@ -91,7 +91,9 @@ func (f *Fleet) hasJoined(h *Host) bool {
 		// With the API down, the host's own word has to do.
 		return h.Bootstrapped() && (registered || f.Client == nil)
 	}
-	if member := f.MemberOf(h); f.Members != nil && (member == nil || member.Learner || member.Name == "") {
+	// A removed member's etcd ends. One that still serves is a member, by whatever name and address.
+	const etcdPort = 2379
+	if member := f.MemberOf(h); f.Members != nil && (member == nil && !slices.Contains(h.Ports, etcdPort) || member != nil && (member.Learner || member.Name == "")) {
 		return false
 	}
 	// Only our own mark can say that a voting member may be made anew.
@@ -101,10 +103,13 @@ func (f *Fleet) hasJoined(h *Host) bool {
 // MemberOf returns the host's member of etcd, or nil.
 func (f *Fleet) MemberOf(h *Host) *kubeadm.Member {
 	if h.Facts == nil {
-		return f.Members.Find(h.Name, kubeadm.FirstIP(h.NodeIP))
+		return nil
 	}
-	// A name alone would not do: it may be another machine's.
-	return f.Members.Find("", h.APIFlag("advertise-address"), kubeadm.FirstIP(f.IP(h)))
+	name := "" // That of a host from outside may be another machine's.
+	if h.IsControlPlane() && slices.Contains(f.Cluster.Pins, h.Pin) {
+		name = h.NodeName()
+	}
+	return f.Members.Find(name, h.APIFlag("advertise-address"), kubeadm.FirstIP(f.IP(h)))
 }
 
 func (h *Host) otherCluster() string {

@@ -20,7 +20,7 @@ func Afterwards(ctx context.Context) (context.Context, context.CancelFunc) {
 func Persist(ctx context.Context, call func(context.Context) error) error {
 	for {
 		err := call(ctx)
-		if err == nil || !slices.Contains([]string{"Unreachable", "ServerError"}, plan.ReasonOf(err)) || kube.Sleep(ctx, 500*time.Millisecond) != nil {
+		if err == nil || !slices.Contains([]string{"Unreachable", "ServerError", "APIDown"}, plan.ReasonOf(err)) || kube.Sleep(ctx, 500*time.Millisecond) != nil {
 			return err
 		}
 	}

@@ -21,6 +21,7 @@ type shell struct {
 
 const (
 	plainShell = "sh -s"
+	sudoShell  = "sudo -n " + plainShell
 	// With -k sudo always reads the password, which would else become the script's first line.
 	sudoWithPassword = "sudo -S -k --prompt= "
 )
@@ -28,8 +29,8 @@ const (
 // runAsRoot tries the likeliest way with the first script itself, which saves a round trip.
 func (h *Host) runAsRoot(ctx context.Context, script Script) (outcome, error) {
 	h.mu.Lock()
-	sh := cmp.Or(h.shell, &shell{command: "sudo -n " + plainShell})
-	found := h.shell != nil
+	sh := cmp.Or(h.shell, &shell{command: sudoShell})
+	found := h.shell != nil && sh.command != sudoShell // On a terminal, sudo may only have remembered a password.
 	h.mu.Unlock()
 	if h.user == "root" {
 		sh, found = &shell{command: plainShell}, true

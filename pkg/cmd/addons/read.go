@@ -96,7 +96,7 @@ It takes the version and the pod range from the cluster, if there is one. Secret
 		if err != nil {
 			return err
 		}
-		objects, err := addons.Template(command.Context(), client, request, *showSecrets)
+		objects, err := addons.Template(command.Context(), client, request, *showSecrets, env.Report.Warn)
 		if err != nil {
 			return err
 		}

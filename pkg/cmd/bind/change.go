@@ -201,6 +201,9 @@ func newRemove(env *cli.Env) *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if *deleteData {
+			r.change.Word = names[0]
+		}
 		return r.apply(command.Context(), func(client *kube.Client) (*plan.Plan, error) {
 			return bind.Remove(command.Context(), client, names[0], *deleteData, r.options)
 		})

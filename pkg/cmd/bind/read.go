@@ -35,14 +35,12 @@ It reads this cluster only. "bind diff" also asks the providers.`,
 			return err
 		}
 		var rows [][]string
-		var bindings []*kcp.Binding
 		for _, s := range summaries {
 			s.ManagedFields = nil
-			bindings = append(bindings, s.Binding)
 			ready := cmp.Or(string(s.Status.Conditions.Get(kcp.Ready).Status), "Unknown")
 			rows = append(rows, []string{s.Name, s.Spec.Reference.Export.String(), s.Status.Phase, ready, strconv.Itoa(len(s.Status.BoundResources)), s.Reason})
 		}
-		return cli.PrintList(listing, "List", bindings, []string{"NAME", "EXPORT", "PHASE", "READY", "RESOURCES", "PROBLEM"}, rows)
+		return cli.PrintList(listing, "BindingList", summaries, []string{"NAME", "EXPORT", "PHASE", "READY", "RESOURCES", "PROBLEM"}, rows)
 	}
 	return command
 }
@@ -59,6 +57,8 @@ The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.
 	}
 	options := bind.Options{Concurrency: cli.DefaultConcurrency}
 	addBindingFlags(env, command, &options)
+	// A diff shows those changes in any case.
+	cobra.CheckErr(cmp.Or(command.Flags().MarkHidden("allow-breaking"), command.Flags().MarkHidden("allow-conversion-url")))
 	command.RunE = func(command *cobra.Command, args []string) error {
 		names, err := objectNames(command, args)
 		if err != nil {

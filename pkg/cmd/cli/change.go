@@ -128,7 +128,7 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 
 func (c *Change) confirm(ctx context.Context, name string) error {
 	if c.Word != "" {
-		return c.env.Report.ConfirmWith(ctx, "This cannot be undone. To apply this plan to "+name+", type its name:", c.Word)
+		return c.env.Report.ConfirmWith(ctx, fmt.Sprintf("This cannot be undone. To apply this plan to %s, type %q:", name, c.Word), c.Word)
 	}
 	return c.env.Report.Confirm(ctx, "Apply this plan to "+name+"?")
 }

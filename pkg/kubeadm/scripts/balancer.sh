@@ -1,7 +1,7 @@
 # Replaces our block in HAProxy's config, and leaves the rest of the file as it is.
 balance() {
 	file=/etc/haproxy/haproxy.cfg
-	if ! has haproxy || ! has curl; then install_packages haproxy curl; fi
+	for program in haproxy curl; do has $program || install_packages $program; done
 	! has getenforce || [ "$(getenforce)" = Disabled ] || setsebool -P haproxy_connect_any 1
 	keep_copy $file
 	rest=$([ ! -e $file ] || sed '/^# BEGIN kubectl-machines/,/^# END kubectl-machines/d' $file)

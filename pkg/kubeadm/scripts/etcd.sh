@@ -3,7 +3,7 @@ etcd_curl() { curl -sS --noproxy '*' --cacert $kube/pki/etcd/ca.crt --cert $kube
 
 # etcd_call PATH BODY
 etcd_call() {
-	answer=$(etcd_curl -m 15 -d "$2" "https://127.0.0.1:2379/v3/$1")
+	answer=$(etcd_curl -m 15 -d "$2" "https://localhost:2379/v3/$1")
 	case $answer in *'"header"'*) ;; *) fail "etcd answers: $answer" ;; esac
 }
 
@@ -24,7 +24,7 @@ take_snapshot() {
 	rm -rf $own/backups/*.partial
 	mkdir -p "$backup.partial"
 	cd "$backup.partial"
-	etcd_curl -d '{}' https://127.0.0.1:2379/v3/maintenance/snapshot | sed -n 's/.*"blob": *"\([^"]*\)".*/\1/p' | base64 -d >etcd.db
+	etcd_curl -d '{}' https://localhost:2379/v3/maintenance/snapshot | sed -n 's/.*"blob": *"\([^"]*\)".*/\1/p' | base64 -d >etcd.db
 	[ "$(head -c -32 etcd.db | sha256sum | cut -c-64)" = "$(tail -c 32 etcd.db | od -An -v -tx1 | tr -d ' \n')" ] || fail 'the snapshot is incomplete; is the disk full?'
 	cp -a $kube/pki .
 	[ ! -d $kube/encryption ] || cp -a $kube/encryption .

@@ -5,7 +5,8 @@ encryption_file=$kube/encryption/config.yaml
 set_aside() { [ ! -e "$1" ] || mv "$1" "$1.$(date +%Y%m%dT%H%M%S).old"; }
 
 wipe() {
-	! has kubeadm || kubeadm reset --force --kubeconfig /nonexistent --cri-socket "$cri_socket"
+	# That phase would empty /var/lib/etcd, whoever it belongs to.
+	! has kubeadm || kubeadm reset --force --kubeconfig /nonexistent --cri-socket "$cri_socket" --skip-phases remove-etcd-member
 	[ ! "$own_etcd" ] || rm -rf /var/lib/etcd/member
 	rm -rf $kube/pki $kube/manifests/kube-*.yaml $kube/manifests/etcd.yaml $kube/*.conf
 }

@@ -32,7 +32,9 @@ install_packages() {
 
 # Of the RHEL family only Fedora has containerd. The others take Docker's build, unless they use a mirror.
 install_containerd() {
-	if ! has apt-get && [ "$docker_repository" ] && [ -z "$(dnf repoquery --quiet --whatprovides containerd)" ]; then
+	offered=apt
+	has apt-get || offered=$(dnf repoquery --assumeyes --quiet --whatprovides containerd)
+	if [ "$docker_repository" ] && [ ! "$offered" ] && [ ! -e /etc/yum.repos.d/docker-ce.repo ]; then
 		definition=$(curl -fsSL --retry 3 "$docker_repository")
 		put 644 /etc/yum.repos.d/docker-ce.repo "$definition
 "

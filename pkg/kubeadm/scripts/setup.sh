@@ -1,6 +1,7 @@
 # Makes a host fit for kubeadm. Each step has a test of its effect, and a fix.
-steps='packages sysctls boot swap selinux containerd kubelet'
-sysctl_file=/etc/sysctl.d/99-kubectl-machines.conf
+steps='packages hold sysctls boot swap selinux containerd kubelet'
+# It has to come after 99-sysctl.conf.
+sysctl_file=/etc/sysctl.d/zz-kubectl-machines.conf
 containerd_file=/etc/containerd/config.toml
 
 set_up() {
@@ -24,31 +25,40 @@ fix_packages() {
 	install_kubernetes kubeadm kubelet kubectl
 }
 
-sysctls() {
-	echo net.ipv4.ip_forward net.bridge.bridge-nf-call-iptables
-	[ ! "$ipv6" ] || echo net.ipv6.conf.all.forwarding net.bridge.bridge-nf-call-ip6tables
+# A package that dpkg had only unpacked when the power went has the right version too.
+has_hold() { [ ! "$repository" ] || ! dpkg-query -W -f '${db:Status-Abbrev}\n' kubeadm kubelet 2>/dev/null | grep -q '^[ih][^i]\|^ii'; }
+
+fix_hold() {
+	patiently dpkg --configure -a
+	patiently apt-mark hold kubeadm kubelet
 }
 
-has_sysctls() {
-	for key in $(sysctls | tr . /); do
-		grep -qsx 1 "/proc/sys/$key" || return 1
+# Each is KEY=VALUE. With forwarding on, the kernel ignores the routers that gave it its IPv6 route, unless it is told not to.
+sysctls() {
+	echo net/ipv4/ip_forward=1 net/bridge/bridge-nf-call-iptables=1
+	[ "$ipv6" ] || return 0
+	for device in $(ip -6 route show default proto ra | sed -n 's/.* dev \([^ ]*\).*/\1/p'); do
+		grep -qsx 0 "/proc/sys/net/ipv6/conf/$device/accept_ra" || echo "net/ipv6/conf/$device/accept_ra=2"
 	done
+	echo net/ipv6/conf/all/forwarding=1 net/bridge/bridge-nf-call-ip6tables=1
 }
+
+holds() { grep -qsx "${1#*=}" "/proc/sys/${1%=*}"; }
+
+has_sysctls() { for setting in $(sysctls); do holds "$setting" || return 1; done; }
 
 fix_sysctls() {
 	[ -d /proc/sys/net/bridge ] || modprobe br_netfilter
-	for key in $(sysctls | tr . /); do
-		grep -qsx 1 "/proc/sys/$key" || echo 1 >"/proc/sys/$key"
-	done
+	for setting in $(sysctls); do holds "$setting" || echo "${setting#*=}" >"/proc/sys/${setting%=*}"; done
 }
 
-has_boot() { [ -e $sysctl_file ]; }
+has_boot() { for setting in $(sysctls); do grep -qsxF "$setting" $sysctl_file || return 1; done; }
 
 fix_boot() {
 	put 644 /etc/modules-load.d/kubectl-machines.conf 'overlay
 br_netfilter
 '
-	put 644 $sysctl_file "$(for key in $(sysctls); do echo "$key = 1"; done)
+	put 644 $sysctl_file "$(printf '%s\n' $(sysctls))
 "
 }
 
@@ -75,9 +85,14 @@ fix_selinux() {
 	[ ! -e /etc/selinux/config ] || sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config
 }
 
+# In early releases of 2.0, a dump ignores what an older file says of the plugins.
+containerd_settings() {
+	case $(containerd --version) in *[\ v]2.0.*) containerd config migrate ;; *) containerd config dump ;; esac
+}
+
 # CNI add-ons put their programs into /opt/cni/bin, where Debian's containerd does not look.
 containerd_fits() {
-	settings=$(containerd config dump 2>/dev/null) || return 1
+	settings=$(containerd_settings 2>/dev/null) || return 1
 	printf '%s\n' "$settings" | grep -q 'SystemdCgroup = true' || return 1
 	! printf '%s\n' "$settings" | grep -Eq "^disabled_plugins.*[\"'.]cri[\"']" || return 1
 	for dir in $(printf '%s\n' "$settings" | grep -E '^ *bin_dirs? =' | tr "\"',[]" ' '); do
@@ -94,7 +109,7 @@ fix_containerd() {
 		keep_copy $containerd_file
 		[ ! -e $containerd_file ] || sed -Ei "/^ *disabled_plugins/s/[\"'](io.containerd.grpc.v1.)?cri[\"'],? *//" $containerd_file
 		pause=$(kubeadm config images list --kubernetes-version "$version" ${image_repository:+--image-repository "$image_repository"} 2>/dev/null | grep /pause:)
-		settings=$(containerd config dump)
+		settings=$(containerd_settings)
 		put 644 $containerd_file "$(printf '%s\n' "$settings" | awk -v pause="$pause" '
 			/^ *\[/ { in_runc = /runtimes\.runc\.options\]/ }
 			in_runc && $1 == "SystemdCgroup" { next }

@@ -4,8 +4,6 @@ import (
 	"context"
 	"time"
 
-	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
-
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -46,8 +44,9 @@ func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 	if err != nil {
 		return health, err
 	}
+	const repair = "run `kubectl machines webhook install` with the same image"
 	fault := func(reason, format string, args ...any) {
-		health.Faults.Add(plan.Failf(reason, format, args...).Thenf("run `kubectl machines webhook install` with the same image"))
+		health.Faults.Add(plan.Failf(reason, format, args...).Thenf(repair))
 	}
 	if pair, err := store.Serving(time.Now()); err != nil {
 		fault("BadCertificate", "the certificate in Secret %s/%s is bad: %w", certs.Namespace, certs.Name, err)
@@ -60,16 +59,9 @@ func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 			fault("Missing", "%s is missing", target)
 		case isHooks(change.Live) && !trusts(change.Live, store):
 			fault("BadCertificate", "%s does not trust the certificate", target)
-		case !isHooks(change.Live) && scaledToZero(change.Live):
-			fault("NotReady", "%s is scaled to zero", target)
-		case !isHooks(change.Live) && !bundle.Ready(change.Live):
-			health.Faults.Add(bundle.Diagnose(ctx, client, change.Live))
+		case !isHooks(change.Live):
+			health.Faults.Add(bundle.Fault(ctx, client, change.Live, repair))
 		}
 	}
 	return health, nil
-}
-
-func scaledToZero(deployment *kube.Object) bool {
-	replicas, found, _ := unstructured.NestedInt64(deployment.Object, "spec", "replicas")
-	return found && replicas == 0
 }

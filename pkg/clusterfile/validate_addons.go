@@ -1,0 +1,72 @@
+package clusterfile
+
+import (
+	"fmt"
+	"maps"
+	"regexp"
+	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+)
+
+// Complete is that of a Cluster, for settings from the command line or the inventory.
+func (a *Addons) Complete(clusterName, source string) error {
+	check := &checker{where: func(string) string { return source }}
+	check.addons(clusterName, a)
+	return check.problems.Err()
+}
+
+func (c *checker) addons(clusterName string, addons *Addons) {
+	if addons.CSI != nil {
+		c.env("addons.hcloud-csi.env", addons.CSI.Env)
+	}
+	if ccm := addons.CCM; ccm != nil {
+		c.env("addons.hcloud-ccm.env", ccm.Env)
+		c.ranges("addons.hcloud-ccm.podCIDR", &ccm.PodCIDR)
+		if ccm.LoadBalancers.Location != "" && ccm.LoadBalancers.NetworkZone != "" {
+			c.refuse("addons.hcloud-ccm.loadBalancers", "give a location or a networkZone, not both")
+		}
+	}
+	if addons.Flannel != nil {
+		c.ranges("addons.flannel.podCIDR", &addons.Flannel.PodCIDR)
+	}
+	if addons.Calico != nil {
+		c.ranges("addons.calico.podCIDR", &addons.Calico.PodCIDR)
+	}
+	if addons.Autoscaler == nil {
+		return
+	}
+	seen := map[string]bool{}
+	for i := range addons.Autoscaler.Pools {
+		pool, path := &addons.Autoscaler.Pools[i], fmt.Sprintf("addons.cluster-autoscaler.pools[%d]", i)
+		pool.Name, pool.ServerType, pool.Location = strings.ToLower(pool.Name), strings.ToLower(pool.ServerType), strings.ToLower(pool.Location)
+		c.valid(path+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
+		c.valid(path+".serverType", pool.ServerType, validation.IsDNS1123Label(pool.ServerType))
+		c.valid(path+".location", pool.Location, validation.IsDNS1123Label(pool.Location))
+		const longest = 46 // The autoscaler adds 17 characters, and a hostname may have 63.
+		if len(clusterName+"-"+pool.Name) > longest {
+			c.refuse(path+".name", "with the cluster's name in front it has more than %d characters", longest)
+		}
+		if seen[pool.Name] {
+			c.refuse(path+".name", "another pool has the same")
+		}
+		if seen[pool.Name] = true; pool.Min < 0 || pool.Min > pool.Max {
+			c.refuse(path+".min", "%d is not between 0 and max, which is %d", pool.Min, pool.Max)
+		}
+		c.marks(path, pool.Labels, pool.Taints)
+	}
+}
+
+var secretVariable = regexp.MustCompile(`(?i)token$|password|cloud_init$|cluster_config$`)
+
+// IsSecretVariable matches the variables in which other installers have put secrets as plain values.
+func IsSecretVariable(name string) bool { return secretVariable.MatchString(name) }
+
+func (c *checker) env(path string, variables map[string]string) {
+	for _, name := range slices.Sorted(maps.Keys(variables)) {
+		if IsSecretVariable(name) {
+			c.refuse(path+"."+name, "settings are stored in clear text, so this belongs into the Secret kube-system/hcloud")
+		}
+	}
+}
