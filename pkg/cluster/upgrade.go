@@ -60,8 +60,7 @@ func (c *Cluster) Upgrade(ctx context.Context, drain node.Drain, batch int) (*pl
 		}
 	}
 	if from != c.Cluster.Version && c.Cluster.OwnEtcd() {
-		script, dir := kubeadm.Snapshot(time.Now())
-		controlPlanes = append(controlPlanes, c.Peer.Task(plan.Create, "a snapshot of etcd, with the keys, in "+dir, func(ctx context.Context) error { return c.Peer.Change(ctx, script) }, gate...))
+		controlPlanes = append(controlPlanes, c.snapshot(gate))
 	}
 	first := from != c.Cluster.Version
 	for _, h := range pending {
@@ -162,6 +161,13 @@ func (c *Cluster) download(h *node.Host, needs []*plan.Task) *plan.Task {
 		}
 		return h.Import(ctx, archives)
 	}, needs...)
+}
+
+func (c *Cluster) snapshot(needs []*plan.Task) *plan.Task {
+	script, dir := kubeadm.Snapshot(time.Now())
+	task := c.Peer.Task(plan.Create, "etcd's data, and the keys", func(ctx context.Context) error { return c.Peer.Change(ctx, script) }, needs...)
+	task.Target = plan.Target{Kind: "Snapshot", Name: c.Peer.String() + ":" + dir}
+	return task
 }
 
 func (c *Cluster) upgrade(h *node.Host, drain node.Drain, first bool, needs ...*plan.Task) *plan.Task {
