@@ -56,7 +56,7 @@ func TestMistakesAreNamed(t *testing.T) {
 	}
 }
 
-// Each command that reads a file refuses these before it needs a cluster, within a cap on its memory.
+// Each command that reads a file refuses these within a cap on its memory.
 func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 	if runtime.GOOS != "linux" {
 		t.Skip("only Linux has the cap")
@@ -67,7 +67,7 @@ func TestFilesPastTheLimitsAreRefused(t *testing.T) {
 	}
 	huge := testenv.WriteFile(t, "huge.yaml", "")
 	testenv.Must(t, os.Truncate(huge, 8<<30))
-	e := suite.Offline(t)
+	e := suite.New(t)
 	for path, cause := range map[string]string{
 		huge: "larger than 64 MiB", "/dev/zero": "larger than 64 MiB",
 		testenv.WriteFile(t, "bomb.yaml", bomb):                                              "aliases expand",

@@ -102,7 +102,7 @@ func (r *removal) plan(ctx context.Context, peerErr error) *plan.Task {
 	_, recorded := r.Cluster.Record.Hosts[h.Name]
 	switch {
 	case h.Node == nil && r.member == nil && !recorded && !slices.Contains(r.Cluster.Record.Removed, h.Name):
-		h.Problems.Add(noSuchNode(h.Name))
+		h.Problems = append(plan.Problems{noSuchNode(h.Name)}, h.Problems...)
 	case h.Node != nil && !r.drain.Dead:
 		r.steps = append(r.steps, fmt.Sprintf("reset the host %s, delete the Node", h.Address))
 	case h.Node != nil:
