@@ -10,5 +10,5 @@ if [ -e "$root/receipts/machines.yaml" ]; then
 	rm -rf "$root/receipts/machines.yaml" "$root/store/machines" "$root/bin/kubectl-machines"
 fi
 bin/kubectl-krew install --manifest=dist/machines.yaml --archive="$(echo dist/kubectl-machines_*.tar.gz)"
-"$root/bin/kubectl-machines" completion >"$root/bin/kubectl_complete-machines"
-chmod +x "$root/bin/kubectl_complete-machines"
+# The script must not go into krew's bin: with a stranger there and no plugin left, krew refuses to run.
+echo 'For shell completion, see "kubectl machines completion --help".'

@@ -49,7 +49,8 @@ func installFromAClone(u *lab.User) string {
 	build("make", "-C", clone, "krew-install", "VERSION=v1.2.3")
 	testenv.Equal(u.T, "a second build", testenv.ReadFile(u.T, clone+"/dist/checksums.txt"), first)
 
-	u.Vars["PATH"] = filepath.Join(root, "bin") + ":" + os.Getenv("PATH")
+	u.Vars["PATH"] = filepath.Join(root, "bin") + ":" + u.Home + ":" + os.Getenv("PATH")
+	testenv.Must(u.T, os.WriteFile(u.Home+"/kubectl_complete-machines", []byte(u.Kubectl("machines completion")), 0o700))
 	testenv.Contains(u.T, u.Kubectl("machines version"), "v1.2.3")
 	testenv.Contains(u.T, testenv.ReadFile(u.T, root+"/store/machines/v1.2.3/LICENSE"), "Apache License")
 	testenv.Lacks(u.T, u.Start(u.Program(u.Home+"/go/kubectl-machines", "version"))().Exits(0).Stdout, "v0.0.0-dev", "devel")
