@@ -92,7 +92,8 @@ func TestThreeControlPlanes(t *testing.T) {
 printf '%s\n' 'apiVersion: kubeadm.k8s.io/v1beta4' 'kind: ClusterConfiguration' 'kubernetesVersion: v1.34.3' 'certificateValidityPeriod: 1s' >/tmp/short.yaml
 kubeadm certs renew all --config /tmp/short.yaml
 pem=/var/lib/kubelet/pki/kubelet-client-current.pem
-{ openssl x509 -in $pem -CA ca.crt -CAkey ca.key -days -1; openssl pkey -in $pem; } >/tmp/pem; cat /tmp/pem >$pem`)
+openssl req -new -key $pem -subj /O=system:nodes/CN=system:node:$(uname -n) | openssl x509 -req -CA ca.crt -CAkey ca.key -days -1 >/tmp/pem
+openssl pkey -in $pem >>/tmp/pem; cat /tmp/pem >$pem`)
 			u.Start(u.Program("podman", "restart", "--time=0", host))().Exits(0)
 		}
 		u.Lab("up", "4")
