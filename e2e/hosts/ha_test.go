@@ -62,7 +62,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		testenv.Equal(t, "the key", u.On("node3", key), u.On("node1", key))
 	})
 
-	u.Step("the first dies, and is removed", func(t *testing.T) {
+	u.Step("the first dies, and is removed", func(*testing.T) {
 		u.Lab("rm", "node1")
 		secretIsRead()
 		u.Until("etcd has a leader", func() bool { return u.Try("create configmap after --request-timeout=5s").Status == 0 })

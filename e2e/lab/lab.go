@@ -134,8 +134,8 @@ func (u *User) Interrupt(line string, moment func(stderr string) bool, also ...f
 	command := u.Program("kubectl", strings.Fields("machines "+line+" --yes")...)
 	command.Stderr = &stderr
 	testenv.Must(u.T, command.Start())
-	ended := make(chan error, 1)
-	go func() { ended <- command.Wait() }()
+	ended := make(chan bool, 1)
+	go func() { ended <- command.Wait() == nil }()
 	u.Until("the moment to kill "+line, func() bool { return len(ended) > 0 || moment(stderr.String()) })
 	if len(ended) > 0 {
 		u.T.Fatalf("%s ended before it could be killed:\n%s", line, stderr.String())

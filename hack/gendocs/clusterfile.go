@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 // schema is the part of JSON Schema that we need.
@@ -46,7 +47,7 @@ func schemaOf(t reflect.Type) *schema {
 		return objectSchema(t)
 	}
 	s := &schema{Type: []string{"string"}}
-	if choice, ok := reflect.Zero(t).Interface().(interface{ Choices() []string }); ok {
+	if choice, ok := reflect.TypeAssert[manifest.Choice](reflect.Zero(t)); ok {
 		s.Enum = choice.Choices()
 	}
 	return s

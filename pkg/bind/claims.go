@@ -61,10 +61,10 @@ func (b *binder) claimsValid() kcp.Condition {
 		i := slices.IndexFunc(claims, func(claim kcp.Claim) bool { return claim.ClaimKey == decision.ClaimKey })
 		switch {
 		case i < 0:
-			unknown = append(unknown, decision.ClaimKey.String())
+			unknown = append(unknown, decision.String())
 		case !sets.New(claims[i].Verbs...).Equal(sets.New(decision.Verbs...)),
 			claims[i].DefaultSelector != nil && !rules.Same(*claims[i].DefaultSelector, decision.Selector):
-			different = append(different, decision.ClaimKey.String())
+			different = append(different, decision.String())
 		}
 	}
 	switch {

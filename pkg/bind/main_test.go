@@ -153,7 +153,7 @@ func (c *cluster) hasConditions(name, phase string, failing ...string) {
 	for _, condition := range status.Conditions {
 		if !condition.Holds() {
 			got = append(got, fmt.Sprint(condition.Type, " ", condition.Reason, " ", condition.Severity))
-		} else if condition.Reason+string(condition.Severity)+condition.Message != "" {
+		} else if condition.Reason+condition.Severity+condition.Message != "" {
 			c.T.Errorf("a true condition has a cause: %+v", condition)
 		}
 	}

@@ -228,7 +228,7 @@ func (b *binder) writeSpec(ctx context.Context, api kube.API[kcp.Binding]) (*kcp
 			return b.specPatch(live), nil
 		})
 	}
-	binding := &kcp.Binding{TypeMeta: metav1.TypeMeta{APIVersion: kcp.V1alpha2, Kind: kcp.BindingKind}, ObjectMeta: *b.wanted.ObjectMeta.DeepCopy(), Spec: b.wanted.Spec}
+	binding := &kcp.Binding{TypeMeta: metav1.TypeMeta{APIVersion: kcp.V1alpha2, Kind: kcp.BindingKind}, ObjectMeta: *b.wanted.DeepCopy(), Spec: b.wanted.Spec}
 	if b.adopt {
 		metav1.SetMetaDataAnnotation(&binding.ObjectMeta, rules.AdoptAnnotation, "true")
 	}

@@ -50,12 +50,12 @@ func TestAllFaultsComeWithTheirPlace(t *testing.T) {
 kubernetesVersion: 1.34
 network: {podCIDR: 10.96.0.0/16, cni: weave}
 hosts:
-- {adress: a, roles: [control-plane]}
+- {addrs: a, roles: [control-plane]}
 - {address: b, taints: [gpu]}
 - {address: B, nodeIP: 10.0.0.300}
 packages: {repository: "http://user:secret@mirror"}
 `)
-	testenv.Contains(t, fmt.Sprint(err), ":2: kubernetesVersion", "overlaps the pod range", "flannel", ":5: ", `hosts[0]: unknown key "adress"; the nearest known key is "address"`, ":6: hosts[1].taints[0]", "hosts[1] has the same", "10.0.0.300", "no login")
+	testenv.Contains(t, fmt.Sprint(err), ":2: kubernetesVersion", "overlaps the pod range", "flannel", ":5: ", `hosts[0]: unknown key "addrs"; the nearest known key is "address"`, ":6: hosts[1].taints[0]", "hosts[1] has the same", "10.0.0.300", "no login")
 	testenv.Lacks(t, fmt.Sprint(err), "secret")
 }
 

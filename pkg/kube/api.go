@@ -85,30 +85,40 @@ func (a API[T]) Find(ctx context.Context, namespace, name string) (*T, error) {
 // Each calls visit for every object, a page at a time, so that the caller decides what stays
 // in memory. raw is the object as it was sent, which is a tenth of the size of a decoded one.
 func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func(object *T, raw []byte)) error {
-	for next := ""; ; {
-		request := a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("continue", next).Param("labelSelector", selector)
-		if a.metaOnly {
-			request.SetHeader("Accept", "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1")
-		}
+	accept := "application/json"
+	if a.metaOnly {
+		accept += ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
+	}
+	return a.pages(ctx, func() *rest.Request {
+		return a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("labelSelector", selector).SetHeader("Accept", accept)
+	}, func(body []byte) (string, error) {
 		var page struct {
 			Metadata metav1.ListMeta      `json:"metadata"`
 			Items    []stdjson.RawMessage `json:"items"`
 		}
-		body, err := read(request.Do(ctx))
+		err := json.Unmarshal(body, &page)
+		for _, raw := range page.Items {
+			object, err := Decode[T](raw)
+			if err != nil {
+				return "", err
+			}
+			visit(object, raw)
+		}
+		return page.Metadata.Continue, err
+	})
+}
+
+// pages hands each page's bytes to use, which returns its continue token. client-go's pager would decode whole objects.
+func (a API[T]) pages(ctx context.Context, request func() *rest.Request, use func(body []byte) (next string, err error)) error {
+	for next := ""; ; {
+		body, err := read(request().Param("continue", next).Do(ctx))
 		if err == nil {
-			err = json.Unmarshal(body, &page)
+			next, err = use(body)
 		}
 		if err != nil {
 			return explain("list "+a.resource(), err)
 		}
-		for _, raw := range page.Items {
-			object, err := Decode[T](raw)
-			if err != nil {
-				return fmt.Errorf("decode a %s: %w", a.kind.Kind, err)
-			}
-			visit(object, raw)
-		}
-		if next = page.Metadata.Continue; next == "" {
+		if next == "" {
 			return nil
 		}
 	}
@@ -125,23 +135,17 @@ func (a API[T]) List(ctx context.Context, namespace, selector string) ([]*T, err
 // hold a copy of the whole object.
 func (a API[T]) Names(ctx context.Context) ([]string, error) {
 	var names []string
-	for next := ""; ; {
+	err := a.pages(ctx, func() *rest.Request {
+		return a.request("GET", "").Param("limit", "5000").Param("includeObject", "None").SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
+	}, func(body []byte) (string, error) {
 		var page metav1.Table
-		body, err := read(a.request("GET", "").Param("limit", "5000").Param("continue", next).Param("includeObject", "None").
-			SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1").Do(ctx))
-		if err == nil {
-			err = json.Unmarshal(body, &page)
-		}
-		if err != nil {
-			return nil, explain("list "+a.resource(), err)
-		}
+		err := json.Unmarshal(body, &page)
 		for _, row := range page.Rows {
 			names = append(names, fmt.Sprint(row.Cells[0]))
 		}
-		if next = page.Continue; next == "" {
-			return names, nil
-		}
-	}
+		return page.Continue, err
+	})
+	return names, err
 }
 
 func (a API[T]) resource() string {

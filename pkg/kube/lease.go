@@ -107,7 +107,7 @@ func (l *lease) acquire(ctx context.Context, patience time.Duration, note func(s
 			}
 		}
 		err = l.claim(ctx, current)
-		if Stale(err) || apierrors.IsAlreadyExists(err) || (current != nil && apierrors.IsNotFound(err)) {
+		if stale(err) || apierrors.IsAlreadyExists(err) || (current != nil && apierrors.IsNotFound(err)) {
 			return false, nil
 		}
 		return true, err
@@ -148,7 +148,7 @@ func (l *lease) keep(ctx context.Context) error {
 		renewal, cancel := context.WithTimeout(context.WithoutCancel(ctx), leaseDuration/2)
 		err := l.claim(renewal, l.held)
 		cancel()
-		if Stale(err) || apierrors.IsNotFound(err) || l.expired() {
+		if stale(err) || apierrors.IsNotFound(err) || l.expired() {
 			l.validUntil.Store(0)
 			return errLeaseLost
 		}

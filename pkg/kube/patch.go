@@ -137,9 +137,9 @@ func (a API[T]) Rewrite(ctx context.Context, object metav1.Object) error {
 	return err
 }
 
-// Stale reports whether a write may have failed because the object changed since it was read.
+// stale reports whether a write may have failed because the object changed since it was read.
 // The server answers a patch's failed test with a bare 422.
-func Stale(err error) bool {
+func stale(err error) bool {
 	return (apierrors.IsConflict(err) || apierrors.IsInvalid(err)) && !Denied(err)
 }
 
@@ -154,7 +154,7 @@ func (a API[T]) Edit(ctx context.Context, object *T, build func(*T) (*Patch, err
 			return object, err
 		}
 		patched, patchErr := a.Patch(ctx, patch)
-		if !Stale(patchErr) || backoff.Steps == 0 {
+		if !stale(patchErr) || backoff.Steps == 0 {
 			return patched, patchErr
 		}
 		if err := Sleep(ctx, backoff.Step()); err != nil {

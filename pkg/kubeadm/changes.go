@@ -69,14 +69,14 @@ func ReadShared(ctx context.Context, c *Cluster, member *remote.Host) (Files, er
 
 // Join makes a host a member. A control plane needs the shared files.
 func Join(c *Cluster, n Node, token *Token, shared Files) remote.Script {
-	call := "mark \"$begun\"\n"
+	calls := []string{`mark "$begun"`}
 	for _, file := range c.sharedFiles() {
 		if content, found := shared[file]; found {
-			call += "share " + shellescape.QuoteCommand([]string{file, content}) + "\n"
+			calls = append(calls, shellescape.QuoteCommand([]string{"share", file, content}))
 		}
 	}
 	mark := Mark{Cluster: c.Name, Etcd: n.ControlPlane && c.OwnEtcd()}
-	s := script("kubeadm join", call+"join_cluster", memberVars(mark, Joining).with(vars{"config": joinConfig(c, n, token)}), "member")
+	s := script("kubeadm join", strings.Join(append(calls, "join_cluster"), "\n"), memberVars(mark, Joining).with(vars{"config": joinConfig(c, n, token)}), "member")
 	s.Secrets = []string{token.secret}
 	return s
 }

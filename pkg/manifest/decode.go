@@ -124,7 +124,7 @@ func (d *decoder) fit(value any, node *yamlnode.Node, typ reflect.Type, path str
 	}
 	node = Resolve(node)
 	object, isObject := value.(map[string]any)
-	custom, isCustom := reflect.New(typ).Interface().(json.Unmarshaler)
+	custom, isCustom := reflect.TypeAssert[json.Unmarshaler](reflect.New(typ))
 	switch {
 	case value == nil || typ.Kind() == reflect.Interface:
 		return value
@@ -165,7 +165,7 @@ func (d *decoder) fitScalar(value any, node *yamlnode.Node, typ reflect.Type, pa
 	switch kind := typ.Kind(); {
 	case kind == reflect.String || kind == reflect.Slice:
 		want = "text"
-		choice, isChoice := reflect.Zero(typ).Interface().(Choice)
+		choice, isChoice := reflect.TypeAssert[Choice](reflect.Zero(typ))
 		if isChoice {
 			want = "one of " + strings.Join(choice.Choices(), ", ")
 			if i := slices.IndexFunc(choice.Choices(), func(c string) bool { return strings.EqualFold(c, text) }); i >= 0 {

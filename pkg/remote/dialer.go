@@ -72,11 +72,11 @@ func (d *Dialer) Dial(ctx context.Context, target Target) (*Host, error) {
 		return nil, err
 	}
 	host := &Host{dialer: d}
-	var route string
+	var route strings.Builder
 	for i, hop := range hops {
 		host.jump, host.user, host.Address = host.client, hop.user, hop.host
-		route += hop.String() + hop.value("proxycommand") + ","
-		if host.client, err = d.connections.get(route, func() (*ssh.Client, error) { return d.connect(ctx, hop, host.jump) }); err != nil {
+		route.WriteString(hop.String() + hop.value("proxycommand") + ",")
+		if host.client, err = d.connections.get(route.String(), func() (*ssh.Client, error) { return d.connect(ctx, hop, host.jump) }); err != nil {
 			if i < len(hops)-1 {
 				err = fmt.Errorf("jump host: %w", err)
 			}

@@ -97,7 +97,7 @@ func TestBadReviewsAreRefusedCleanly(t *testing.T) {
 	server := c.StartWebhook("--cert-dir", dir)
 
 	const review = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"`
-	for _, path := range strings.Fields("/machines/intent /machines/strip /machines/authority /bindings /exports /crds") {
+	for path := range strings.FieldsSeq("/machines/intent /machines/strip /machines/authority /bindings /exports /crds") {
 		for _, body := range []string{"", "{", "[]", review + "}", review + `,"request":{"operation":"UPDATE","object":{}}}`, strings.Repeat(" ", 8<<20), strings.Repeat("[", 1<<20)} {
 			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL(path), strings.NewReader(body))
 			request.Header.Set("Content-Type", "application/json")

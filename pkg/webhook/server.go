@@ -24,7 +24,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 )
 
-// Off, as an address, turns a listener off.
+// Off is the address that turns a listener off.
 const Off = "0"
 
 // Options are the server's flags.

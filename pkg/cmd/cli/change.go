@@ -41,7 +41,7 @@ func NewChange(env *Env, command *cobra.Command) *Change {
 	flags := command.Flags()
 	flags.Func("dry-run", "Change nothing. `MODE` is client to show the plan, server to have the cluster check it too, or none", c.setDryRun)
 	flags.Lookup("dry-run").NoOptDefVal = bareDryRun
-	CompleteFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
+	completeFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
 	flags.BoolVarP(&c.Yes, "yes", "y", false, "Go ahead without asking")
 	flags.DurationVar(&c.Timeout, "timeout", DefaultTimeout, "How long one step may take")
 	flags.IntVar(&c.Concurrency, "concurrency", DefaultConcurrency, "How many steps run at once")

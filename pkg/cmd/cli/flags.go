@@ -31,11 +31,11 @@ func (c choice[T]) Set(text string) error {
 // AddChoiceFlag adds a flag that takes one of a few words, and completes them.
 func AddChoiceFlag[T ~string](command *cobra.Command, value *T, name, shorthand, usage string, allowed ...string) {
 	command.Flags().VarP(choice[T]{value: value, allowed: allowed}, name, shorthand, usage)
-	CompleteFlag(command, name, allowed...)
+	completeFlag(command, name, allowed...)
 }
 
-// CompleteFlag offers fixed words for a flag.
-func CompleteFlag(command *cobra.Command, name string, words ...string) {
+// completeFlag offers fixed words for a flag.
+func completeFlag(command *cobra.Command, name string, words ...string) {
 	cobra.CheckErr(command.RegisterFlagCompletionFunc(name, cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)))
 }
 

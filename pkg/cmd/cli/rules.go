@@ -22,7 +22,7 @@ func conversions() []string { return []string{"legacy", "provider-spec", "locati
 func (f *RuleFlags) AddFlags(command *cobra.Command) {
 	flags := command.Flags()
 	flags.StringSliceVar(&f.only, "only", conversions(), "The conversions to make")
-	CompleteFlag(command, "only", conversions()...)
+	completeFlag(command, "only", conversions()...)
 	flags.StringSliceVar(&f.serverTypes, "server-type", nil, "Replace a Hetzner server type in templates, as `OLD=NEW`; may be repeated")
 	flags.StringSliceVar(&f.datacenters, "datacenter", nil, "The location of a Hetzner datacenter that is given by number, as `ID=LOCATION`")
 }

@@ -37,6 +37,13 @@ func (p *Project) SetLabel(name, key, value string) {
 	p.named(name).Labels[key] = value
 }
 
+// DeleteServer removes a server.
+func (p *Project) DeleteServer(name string) {
+	p.api.mu.Lock()
+	defer p.api.mu.Unlock()
+	p.servers = slices.DeleteFunc(p.servers, func(s *schema.Server) bool { return s.Name == name })
+}
+
 func (p *Project) named(name string) *schema.Server {
 	return p.servers[slices.IndexFunc(p.servers, func(s *schema.Server) bool { return s.Name == name })]
 }

@@ -2,6 +2,7 @@ package sshd
 
 import (
 	"bufio"
+	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"fmt"
@@ -89,15 +90,13 @@ func (h *Simulated) answer(channel io.ReadWriter) (status byte) {
 		h.Changes.Add(1)
 		return 1
 	}
-	answer := "run=\n"
+	_, _ = fmt.Fprintf(channel, "run=\nnow=%s\n", cmp.Or(h.facts["now"], fmt.Sprint(time.Now().Unix())))
 	for key, values := range h.facts {
 		for value := range strings.Lines(values) {
-			answer += key + "=" + strings.TrimSpace(value) + "\n"
+			if key != "now" {
+				_, _ = fmt.Fprintf(channel, "%s=%s\n", key, strings.TrimSpace(value))
+			}
 		}
 	}
-	if h.facts["now"] == "" {
-		answer += fmt.Sprintln("now=" + fmt.Sprint(time.Now().Unix()))
-	}
-	_, _ = io.WriteString(channel, answer)
 	return 0
 }
