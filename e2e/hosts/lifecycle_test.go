@@ -75,6 +75,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		before := u.fingerprint("node1", "node2", "node3")
 		u.Settled(apply)
 		u.status(0)
+		testenv.Contains(t, u.Kubectl("get nodes -o yaml"), `kubectl-machines.dev/applied: '{"labels":["disk"]}'`, `'{"taints":["gpu=true:PreferNoSchedule"]}'`)
 		u.Kubectl("label node box-1 own=yes")
 		u.Write("values.yaml", "text: again")
 		u.WriteCluster(charts, first, "address: node2, labels: {rack: a}")

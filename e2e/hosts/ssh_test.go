@@ -3,8 +3,11 @@
 package hosts
 
 import (
+	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/creack/pty"
 
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -34,6 +37,18 @@ func TestSudoAndTheLock(t *testing.T) {
 	testenv.Equal(t, "the hostname", u.On("node1", "uname -n"), "a")
 
 	u.Change("node set-hostname node1 b --ssh-jump node2").Exits(0)
+
+	// A plan that another run has overtaken is refused.
+	keyboard, terminal, err := pty.Open()
+	testenv.Must(t, err)
+	var asked testenv.Buffer
+	slower := u.Program("kubectl", strings.Fields("machines node set-hostname node1 late")...)
+	slower.Stdin, slower.Stderr = terminal, &asked
+	testenv.Must(t, slower.Start())
+	u.Until("it asks", func() bool { return strings.Contains(asked.String(), "[y/N]") })
+	rename("early").Exits(0)
+	_, _ = keyboard.WriteString("y\n")
+	testenv.Contains(t, fmt.Sprint(slower.Wait(), &asked), "exit status 1", "another run has changed it")
 
 	// A step outlives its run, and the next run waits for it.
 	u.On("node1", `printf '#!/bin/sh\ntouch /tmp/begun; until [ -e /tmp/go ]; do sleep 0.1; done; exec /usr/bin/hostnamectl "$@"\n' >/usr/local/bin/hostnamectl; chmod +x /usr/local/bin/hostnamectl`)

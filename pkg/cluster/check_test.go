@@ -5,6 +5,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/creack/pty"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -126,6 +127,21 @@ func TestAResetSparesANamesakesWorker(t *testing.T) {
 		conf := fmt.Sprintf(`{apiVersion: v1, kind: Config, clusters: [{name: a, cluster: {server: "https://192.0.2.%d:6443", certificate-authority-data: %s}}]}`, n, newCA(t))
 		left := sshd.Simulate(t, 2, sshd.Facts{"file": "/etc/kubernetes/kubelet.conf", "kubeletConf": sshd.File(conf), "mark": sshd.File(`{"format":1,"cluster":"prod","stage":"done"}`)})
 		run(t, "reset --dry-run=client", "", controlPlane(sshd.Simulate(t, 1, nil).Address), worker(left.Address)).Has("Host " + left.Address + " " + outcome)
+	}
+}
+
+func TestAResetAsksForTheName(t *testing.T) {
+	t.Cleanup(suite.Stop)
+	for answer, changes := range map[string]int32{"y\n": 0, "prod\n": 1} {
+		h := sshd.Simulate(t, 1, sshd.Facts{"file": "/etc/kubernetes/admin.conf", "mark": sshd.File(`{"format":1,"cluster":"prod","stage":"reset"}`)})
+		keyboard, terminal, err := pty.Open()
+		testenv.Must(t, err)
+		e := suite.Offline(t)
+		command := e.Command("cluster", "reset", h.Address, "--ssh-accept-new")
+		command.Stdin = terminal
+		_, _ = keyboard.WriteString(answer)
+		e.Start(command)().Says(`type "prod"`, "all of etcd's data")
+		testenv.Equal(t, "attempts after "+answer, h.Changes.Load(), changes)
 	}
 }
 

@@ -1,5 +1,7 @@
 package plan
 
+import "strings"
+
 // Fault is something that a status has found wrong. Scripts read it as JSON.
 type Fault struct {
 	Target  Target `json:"target"`
@@ -17,6 +19,6 @@ func (f *Faults) Add(target Target, err error) {
 	each.Add(err)
 	for _, err := range each {
 		result := Step{}.Stopped(err)
-		*f = append(*f, Fault{Target: target, Reason: result.Reason, Message: result.Message, Next: result.Next})
+		*f = append(*f, Fault{Target: target, Reason: result.Reason, Message: result.Message, Next: strings.TrimSuffix(result.Next, ", then "+RunAgain)})
 	}
 }
