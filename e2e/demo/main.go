@@ -69,7 +69,8 @@ func run(ctx context.Context, keep bool) (err error) {
 	d.kubectl(ctx, 1, "machines status")
 
 	if d.err == nil && keep {
-		d.say("It stays up until Ctrl-C. In another terminal:")
+		d.say("It stays up until Ctrl-C. It has no hosts, so the cluster and node commands have nothing to work on.")
+		d.say("The demo's files are in " + d.dir + ". In another terminal:")
 		for _, variable := range append(d.vars, "PATH="+programs+":$PATH") {
 			fmt.Printf("export %s\"\n", strings.Replace(variable, "=", `="`, 1))
 		}

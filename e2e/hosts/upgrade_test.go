@@ -71,7 +71,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 		testenv.Contains(t, u.Try("machines status").Exits(1).Stdout, "Node node2: an upgrade or a removal has left it cordoned")
 		u.On("node1", "test -s /var/lib/kubectl-machines/backups/*/etcd.db -a -s /var/lib/kubectl-machines/backups/*/encryption/config.yaml")
 		for range 2 {
-			u.Change(upgrade+" --timeout=100s").Exits(1).Has("Host node3 failed DrainBlocked").Says("PodDisruptionBudget strict", "pod default/pinned-")
+			u.Change(upgrade+" --timeout=60s").Exits(1).Has("Host node3 failed DrainBlocked").Says("PodDisruptionBudget strict", "pod default/pinned-")
 			u.hasVersions("v1.34.3 v1.34.3 v1.33.4")
 		}
 		u.Kubectl("delete poddisruptionbudget strict")

@@ -84,7 +84,7 @@ func filePage() string {
 
 It holds no secrets, and paths in it are relative to it. An unknown key is an error.
 [cluster.yaml](cluster.yaml) is an example, and [cluster.schema.json](cluster.schema.json) is for editors.
-Each key below ` + "`addons.`" + ` can also be given with ` + "`--set`" + `, without that prefix.
+Each key below ` + "`addons.`" + ` can also be given with ` + "`--set`" + `, without that prefix; a list only as a whole.
 
 | Key | Type | Meaning |
 |---|---|---|

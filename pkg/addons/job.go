@@ -126,7 +126,7 @@ func (r *run) jobs() ([]*job, error) {
 		implied := inFile[a.name] != nil || (r.File == nil && r.records[a.name] != nil)
 		if !slices.Contains(names, a.name) && (len(names) > 0 || !implied) {
 			if sets[a.name] != nil {
-				return nil, plan.Failf("Usage", "--set is about %s, which this command is not", a.name).Thenf("name that add-on too")
+				return nil, plan.Failf("Usage", "--set names %s, which is not among this command's add-ons", a.name).Thenf("name that add-on too")
 			}
 			continue
 		}

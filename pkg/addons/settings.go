@@ -22,6 +22,9 @@ func parseSets(texts []string) (map[string]map[string]string, error) {
 		if !hasValue || !hasKey {
 			return nil, plan.Failf("Usage", "--set %s is not NAME.KEY=VALUE", path).Thenf("write it like --set hcloud-ccm.network=prod")
 		}
+		if strings.Contains(key, "[") || strings.HasPrefix(strings.ToLower(key), "pools.") {
+			return nil, plan.Failf("Usage", "--set %s: a list can only be set whole", path).Thenf("change it in the cluster file, and give that with -f")
+		}
 		name, err := canonical(name)
 		if err != nil {
 			return nil, err

@@ -64,8 +64,7 @@ func (s *source) fetch(ctx context.Context, f file) ([]byte, error) {
 func (s *source) find(f file) ([]byte, error) {
 	if s.inDirectory == nil {
 		found := map[string]string{}
-		err := fs.WalkDir(os.DirFS(s.from), ".", func(name string, _ fs.DirEntry, err error) error {
-			path := filepath.Join(s.from, name)
+		err := filepath.WalkDir(s.from+string(filepath.Separator), func(path string, _ fs.DirEntry, err error) error {
 			if info, _ := os.Stat(path); info != nil && info.Mode().IsRegular() && info.Size() <= maxManifestSize {
 				data, _ := os.ReadFile(path) // A file that cannot be read is not the one.
 				found[hashOf(data)] = path

@@ -170,7 +170,7 @@ func (b *binder) conflicts(existing []rules.Existing) error {
 	next := "remove or rename one of the two"
 	switch first := conflicts[0]; {
 	case first.Holder != "":
-		next = fmt.Sprintf("if %s is no longer needed, `kubectl machines bind remove %[1]s` keeps its data, and --adopt then takes that over", first.Holder)
+		next = fmt.Sprintf("publish it under other names; or, if %s is no longer needed, `kubectl machines bind remove %[1]s` keeps its data, and --adopt then takes that over", first.Holder)
 	case first.Adoptable:
 		next = "add --adopt to take it over, with its objects"
 	}

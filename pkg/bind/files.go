@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/validation"
 
@@ -106,14 +107,20 @@ func (o *Objects) add(item manifest.Item, target plan.Target) error {
 
 // withNames fills in the singular and the list kind, which a schema has to spell out.
 func withNames(schema *kcp.Schema) (*kcp.Schema, error) {
-	schema.Spec.Names = rules.CRDOf(schema).Spec.Names
+	schema.Spec.Names, schema.Spec.Scope = rules.CRDOf(schema).Spec.Names, cmp.Or(scopeOf(schema.Spec.Scope), schema.Spec.Scope)
 	return schema, nil
+}
+
+// scopeOf takes any letter case, and is empty for what is no scope.
+func scopeOf(written apiextensionsv1.ResourceScope) apiextensionsv1.ResourceScope {
+	return map[string]apiextensionsv1.ResourceScope{"namespaced": apiextensionsv1.NamespaceScoped, "cluster": apiextensionsv1.ClusterScoped}[strings.ToLower(string(written))]
 }
 
 // decode appends the item to the list, without what the server that it came from had added.
 func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, list *[]Stored, convert func(*Written) (Stored, error)) error {
 	written := new(Written)
-	if _, err := item.Decode(written); err != nil {
+	positions, err := item.Decode(written)
+	if err != nil {
 		return err
 	}
 	object, err := convert(written)
@@ -121,8 +128,8 @@ func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, l
 		return plan.Failf("InvalidFile", "%s: %w", item.Where, err).Thenf("write the claim in v1alpha2, with verbs and a label selector")
 	}
 	meta := object.GetObjectMeta().(*metav1.ObjectMeta)
-	if causes := validation.IsDNS1123Subdomain(meta.Name); len(causes) > 0 {
-		return plan.Failf("InvalidFile", "%s: metadata.name %q: %s", item.Where, meta.Name, causes[0]).Thenf("mend the file")
+	if len(validation.IsDNS1123Subdomain(meta.Name)) > 0 {
+		return plan.Failf("InvalidFile", "%s: metadata.name %q is not a name", positions.Of("metadata.name"), meta.Name).Thenf("give one of lower-case letters, digits, dashes and dots")
 	}
 	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
 	*meta = metav1.ObjectMeta{Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
@@ -148,8 +155,11 @@ func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others int, e
 		default:
 			seen[target] = item
 			crd := &rules.CRD{}
-			_, err := item.Decode(crd)
+			positions, err := item.Decode(crd)
 			problems.Add(err)
+			if crd.Spec.Scope = scopeOf(crd.Spec.Scope); crd.Spec.Scope == "" && err == nil {
+				problems.Add(plan.Failf("InvalidFile", "%s: spec.scope has to be Namespaced or Cluster", positions.Of("spec.scope")).Thenf("mend the file"))
+			}
 			crds = append(crds, crd)
 		}
 	}

@@ -24,6 +24,9 @@ func Remove(ctx context.Context, client *kube.Client, name string, deleteData bo
 	last := &plan.Task{Step: plan.Step{Target: p.bindings.Target("", name), Action: plan.Delete}}
 	if i := slices.IndexFunc(all, func(b *kcp.Binding) bool { return b.Name == name }); i < 0 {
 		p.plan.Warn("there is no APIBinding " + name)
+		if deleteData {
+			p.plan.Warn("the CRDs of a binding that was removed without --delete-data stay; to delete them, bind it again first")
+		}
 	} else if last.Problem = p.remove(ctx, last, all[i], slices.Delete(slices.Clone(all), i, i+1), deleteData); last.Problem != nil {
 		p.plan.Stages = nil
 	}

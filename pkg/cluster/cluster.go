@@ -194,4 +194,9 @@ func (c *Cluster) certSANs() []string {
 }
 
 // Name is what the cluster is called in a question.
-func (c *Cluster) Name() string { return fmt.Sprintf("cluster %q", c.Cluster.Name) }
+func (c *Cluster) Name() string {
+	if c.Cluster.Name == "" {
+		return "the host " + c.Hosts[0].String()
+	}
+	return fmt.Sprintf("cluster %q", c.Cluster.Name)
+}

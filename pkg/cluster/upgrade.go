@@ -20,6 +20,7 @@ import (
 
 // Upgrade plans to move every host to the file's version. At most `batch` workers are out of service at once.
 func (c *Cluster) Upgrade(ctx context.Context, drain node.Drain, batch int) (*plan.Plan, error) {
+	c.outwaitRestart(ctx)
 	if err := cmp.Or(c.exists(), c.apiErr, c.etcdErr); err != nil {
 		return nil, err
 	}
@@ -84,6 +85,24 @@ func (c *Cluster) Upgrade(ctx context.Context, drain node.Drain, batch int) (*pl
 		c.Plan.Warn("the only Node is not drained, since its pods have nowhere to go; the API is away for a minute")
 	}
 	return &c.Plan, nil
+}
+
+// outwaitRestart is for a rerun that comes while the API server that the last run has replaced is still starting.
+func (c *Cluster) outwaitRestart(ctx context.Context) {
+	if c.apiErr == nil || !slices.ContainsFunc(c.members, func(h *node.Host) bool { return h.Mark.Stage == kubeadm.Upgrading }) {
+		return
+	}
+	c.Dialer.Terminal.Note("Waiting for the API server, which an earlier upgrade has restarted.")
+	patience, cancel := context.WithTimeout(ctx, min(c.Timeout, 3*time.Minute))
+	defer cancel()
+	if node.Persist(patience, func(ctx context.Context) error { return c.Connect(ctx, c.members...) }) == nil {
+		c.apiErr = nil
+		if err := c.identify(ctx); err != nil {
+			c.apiErr = err
+		}
+		c.Cluster.Packages = c.File.Packages
+		c.Classify(c.Hosts...)
+	}
 }
 
 // checkSkew follows Kubernetes' rules on which versions may meet.

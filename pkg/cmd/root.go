@@ -62,5 +62,8 @@ moment: run it again, from any computer, and it finishes.`
 	env.Kube.AddFlags(root.PersistentFlags())
 	env.CompleteContexts(root, "context")
 	addOptionsTopic(root)
+	cli.ExplainArguments(root)
+	root.Version = buildVersion()
+	root.Flags().Bool("version", false, "Print the plugin's version") // Cobra's own would take -v.
 	return root
 }

@@ -20,6 +20,7 @@ func TestWhatNeedsNoKubeconfig(t *testing.T) {
 		"":                                "kubectl machines COMMAND",
 		"migrate --help":                  "kubectl machines migrate [NAME...]",
 		"options":                         "--context",
+		"--version":                       "version v",
 		"version":                         "kubectl-machines v",
 		"version -o JSON":                 `"platform"`,
 		"completion":                      `kubectl machines __complete "$@"`,
@@ -46,8 +47,11 @@ func TestMistakesAreNamed(t *testing.T) {
 		"migrate --server-type cx22":     "like cx22=cx23",
 		"migrate --server-type a=b,b=c":  "a second run would change it again",
 		"migrate --kubeconfig /no/where": "read the kubeconfig",
-		"convert":                        "give -f",
-		"convert -f - --in-place":        "cannot write back to stdin",
+		"cluster apply c.yaml":           "the usage is: kubectl machines cluster apply -f FILE",
+		"addons download flannel":        "the directory comes first",
+		"addons template cluster-autoscaler --set cluster-autoscaler.pools[0].max=1": "can only be set whole",
+		"convert":                 "give -f",
+		"convert -f - --in-place": "cannot write back to stdin",
 
 		"migrate -s http://" + listener.Addr().String(): "reach the cluster at",
 	} {

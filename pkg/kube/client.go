@@ -2,7 +2,6 @@
 package kube
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -140,11 +139,11 @@ func UnlessPassing(err error) error {
 
 // Ready returns an error unless the API server says that it can serve.
 func (c *Client) Ready(ctx context.Context) error {
-	if raw, err := read(c.rest.Get().AbsPath("/readyz").Do(ctx)); err != nil {
-		failed := regexp.MustCompile(`(?m)^\[-\]\S+`).FindAllString(string(raw), -1)
-		return fmt.Errorf("it is not ready: %s", cmp.Or(strings.Join(failed, " "), err.Error()))
+	err := c.rest.Get().AbsPath("/readyz").Do(ctx).Error()
+	if apierrors.IsInternalError(err) { // Its text lists every check, and only the failed ones matter.
+		return fmt.Errorf("it is not ready %s", regexp.MustCompile(`\[-\][\w/-]+`).FindAllString(err.Error(), -1))
 	}
-	return nil
+	return err
 }
 
 // Version returns the API server's version.

@@ -143,7 +143,7 @@ func (d Document) where(line int) string {
 }
 
 func (d Document) invalid(line int, cause string) error {
-	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).Thenf("mend the file at or just after that line")
+	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).Thenf("mend the file at or near that line, where a tab or a no-break space may hide")
 }
 
 func (d Document) syntaxError(err error) error {

@@ -58,7 +58,7 @@ func (s Step) Stopped(err error) Result {
 // along returns the result of a step that shares the fate of this one.
 func (r Result) along(step Step) Result {
 	if !r.Outcome.OK() {
-		return step.Stopped(unmet(r.Target))
+		return step.Stopped(unmet(step.Target, r.Target))
 	}
 	result := step.Ended(r.Outcome)
 	result.Verified = r.Verified
@@ -67,6 +67,9 @@ func (r Result) along(step Step) Result {
 
 const dependencyFailed = "DependencyFailed"
 
-func unmet(need Target) error {
+func unmet(self, need Target) error {
+	if need == self {
+		return Skipf(dependencyFailed, "an earlier step on it did not succeed").Thenf("mend that first, then %s", RunAgain)
+	}
 	return Skipf(dependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
 }

@@ -128,7 +128,7 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		return task.Ended(Unchanged)
 	}
 	if unmetNeed != nil && ctx.Err() == nil {
-		return task.Stopped(unmet(*unmetNeed))
+		return task.Stopped(unmet(task.Target, *unmetNeed))
 	}
 
 	var err error

@@ -104,7 +104,7 @@ func (d *Dialer) connect(ctx context.Context, h *hop, via *ssh.Client) (*ssh.Cli
 			return nil, login.refused(err)
 		}
 		if dropped := errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET); !dropped || pause > time.Second {
-			return nil, plan.Failf(Unreachable, "connect to %s: %w", h, err).Thenf("check that the host is up and that `ssh %s` works, then %s", h.alias, plan.RunAgain)
+			return nil, plan.Failf(Unreachable, "connect to %s: %w", h, err).Thenf("check that the host is up and that `ssh -p %s %s@%s` works, then %s", h.port, h.user, h.alias, plan.RunAgain)
 		}
 		select {
 		case <-time.After(pause):

@@ -60,7 +60,7 @@ func (r *Reporter) readLine() string {
 func (r *Reporter) ask(ctx context.Context, prompt string, read func() string) (string, error) {
 	if !r.CanAsk() {
 		return "", plan.Failf("NotConfirmed", "nothing was changed: there is no terminal to ask on").
-			Thenf("add --yes to go ahead, or --dry-run to only see the plan")
+			Thenf("add --yes to go ahead, or --dry-run=client to only see the plan")
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()

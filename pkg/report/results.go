@@ -1,7 +1,9 @@
 package report
 
 import (
+	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -120,7 +122,10 @@ func (r *Reporter) successes(dryRun plan.DryRun, results []plan.Result) {
 // action are abridged, so that no instruction is cut.
 func (r *Reporter) Problems(results []plan.Result) {
 	w := r.streams.ErrOut
-	abridge(filter(results, false),
+	// Causes come before what they have stopped.
+	problems := filter(results, false)
+	slices.SortStableFunc(problems, func(a, b plan.Result) int { return cmp.Compare(a.Outcome, b.Outcome) })
+	abridge(problems,
 		func(result plan.Result) [3]string { return [3]string{result.Target.Kind, result.Reason, result.Next} },
 		func(result plan.Result) {
 			line(w, "%s %s: %s", result.Target, result.Outcome, result.Message)

@@ -3,7 +3,9 @@ package addons
 import (
 	"cmp"
 	"errors"
+	"fmt"
 	"path"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -128,6 +130,9 @@ Give the directory, or a web server that serves it, to --manifests-from. It need
 	f.addKubernetesVersion(command)
 	change := cli.NewChange(env, command)
 	command.RunE = func(command *cobra.Command, args []string) error {
+		if slices.Contains(addons.Names(), args[0]) {
+			return cli.UsageError(command, fmt.Errorf("the directory comes first; if it is meant to be called %s, write ./%[1]s", args[0]))
+		}
 		request, err := f.load(args[1:])
 		if err != nil {
 			return err

@@ -39,7 +39,7 @@ type Change struct {
 func NewChange(env *Env, command *cobra.Command) *Change {
 	c := &Change{env: env, DryRun: plan.DryRunNone}
 	flags := command.Flags()
-	flags.Func("dry-run", "Change nothing. `MODE` is client to show the plan, server to have the cluster check it too, or none", c.setDryRun)
+	flags.Func("dry-run", "Change nothing: --dry-run=client shows the plan, and the `MODE` server has the cluster check it too", c.setDryRun)
 	flags.Lookup("dry-run").NoOptDefVal = bareDryRun
 	completeFlag(command, "dry-run", string(plan.DryRunClient), string(plan.DryRunServer), string(plan.DryRunNone))
 	flags.BoolVarP(&c.Yes, "yes", "y", false, "Go ahead without asking")
@@ -101,7 +101,7 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 	}
 	out := c.env.Report
 	writes := c.DryRun == plan.DryRunNone && p.HasWork()
-	if writes {
+	if p.HasWork() {
 		out.Note("Plan for " + cluster.Name + ":")
 		out.Plan(p)
 	} else {

@@ -35,6 +35,21 @@ func UsageError(command *cobra.Command, err error) error {
 	return plan.Failf("Usage", "%w", err).Thenf("see `%s --help`", command.CommandPath())
 }
 
+// ExplainArguments replaces cobra's counts of arguments with the line of usage, for all commands.
+func ExplainArguments(command *cobra.Command) {
+	if check := command.Args; check != nil {
+		command.Args = func(command *cobra.Command, args []string) error {
+			if check(command, args) == nil {
+				return nil
+			}
+			return UsageError(command, fmt.Errorf("got the arguments %q, and the usage is: %s", args, command.UseLine()))
+		}
+	}
+	for _, child := range command.Commands() {
+		ExplainArguments(child)
+	}
+}
+
 // Group returns a command that only holds others. Cobra's own would exit 0 on a mistyped one.
 func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
 	group := &cobra.Command{

@@ -2,6 +2,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -145,7 +146,7 @@ It asks for the cluster's name. Packages, snapshots and a copy of the encryption
 	}
 	hosts := cli.NewHostChange(env, command)
 	return newSource(env, command, hosts).orHost(command).changing(command, false, func(_ context.Context, c *cluster.Cluster) (*plan.Plan, error) {
-		hosts.Word = c.Cluster.Name
+		hosts.Word = cmp.Or(c.Cluster.Name, "reset")
 		return c.Reset(), nil
 	})
 }
