@@ -118,7 +118,7 @@ func (u *User) Change(line string, more ...string) testenv.Output {
 	u.T.Helper()
 	start := time.Now()
 	defer func() { u.T.Logf("%s: %s", line, time.Since(start).Round(time.Second)) }()
-	return u.Try("machines "+line+" --yes -o json", more...)
+	return u.Try("machines "+line, append(more, "--yes", "-o", "json")...)
 }
 
 // Settled fails the test unless the command has nothing to do.

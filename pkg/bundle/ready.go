@@ -63,7 +63,7 @@ func Await(ctx context.Context, client *kube.Client, workload *kube.Object) erro
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 10*time.Second)
 	defer cancel()
 	cause := plan.Step{}.Stopped(diagnose(ctx, client, live))
-	return plan.Failf(cause.Reason, "when --timeout ended, %s", cause.Message).Thenf("%s", cause.Next)
+	return plan.Failf(cause.Reason, "timed out: %s", cause.Message).Thenf("%s", cause.Next)
 }
 
 // diagnose says why a workload is not ready.
