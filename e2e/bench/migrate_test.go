@@ -65,8 +65,10 @@ func BenchmarkMigrate(b *testing.B) {
 	ratio("migrate: 2,000 Machines, to 16 bare clients", ours, bare, 1.3)
 
 	seed(2000, 10_000)
+	bare = timed(func() { move(10_000, "providerConfig", "providerSpec") })
+	move(10_000, "providerSpec", "providerConfig")
 	large := rename()
 	testenv.Equal(b, "the last Machine's old field", apiserver.Field(e.Get(mc.Machine("m9999")), "spec.providerConfig"), nil)
-	ratio("migrate: 10,000 Machines, to five times 2,000", large, cost{time: 5 * ours.time}, 1.2)
+	ratio("migrate: 10,000 Machines, to 16 bare clients", large, bare, 1.3)
 	figure("migrate: 10,000 Machines, MB", large.megabytes, 200)
 }

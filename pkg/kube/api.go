@@ -1,12 +1,14 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	stdjson "encoding/json"
 	"fmt"
 	"slices"
 	"strconv"
 
+	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
@@ -89,7 +91,9 @@ func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func
 	if a.metaOnly {
 		accept += ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
 	}
-	return a.pages(ctx, func() *rest.Request {
+	var visiting errgroup.Group // One page is visited while the server makes the next.
+	visiting.SetLimit(1)
+	err := a.pages(ctx, func() *rest.Request {
 		return a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("labelSelector", selector).SetHeader("Accept", accept)
 	}, func(body []byte) (string, error) {
 		var page struct {
@@ -97,15 +101,19 @@ func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func
 			Items    []stdjson.RawMessage `json:"items"`
 		}
 		err := json.Unmarshal(body, &page)
-		for _, raw := range page.Items {
-			object, err := Decode[T](raw)
-			if err != nil {
-				return "", err
+		visiting.Go(func() error {
+			for _, raw := range page.Items {
+				object, err := Decode[T](raw)
+				if err != nil {
+					return fmt.Errorf("decode a %s: %w", a.kind.Kind, err)
+				}
+				visit(object, raw)
 			}
-			visit(object, raw)
-		}
+			return nil
+		})
 		return page.Metadata.Continue, err
 	})
+	return cmp.Or(err, visiting.Wait())
 }
 
 // pages hands each page's bytes to use, which returns its continue token. client-go's pager would decode whole objects.
@@ -132,11 +140,12 @@ func (a API[T]) List(ctx context.Context, namespace, selector string) ([]*T, err
 }
 
 // Names returns the name of every object. It asks for a bare table, since even metadata may
-// hold a copy of the whole object.
+// hold a copy of the whole object. The answer comes from the server's cache, and may be a moment
+// old: with an older etcd, a fresh one has the server decode every object.
 func (a API[T]) Names(ctx context.Context) ([]string, error) {
 	var names []string
 	err := a.pages(ctx, func() *rest.Request {
-		return a.request("GET", "").Param("limit", "5000").Param("includeObject", "None").SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
+		return a.request("GET", "").Param("resourceVersion", "0").Param("includeObject", "None").SetHeader("Accept", "application/json;as=Table;g=meta.k8s.io;v=v1")
 	}, func(body []byte) (string, error) {
 		var page metav1.Table
 		err := json.Unmarshal(body, &page)

@@ -1,7 +1,6 @@
 package migrate
 
 import (
-	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -10,6 +9,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -68,29 +69,40 @@ func createNumbered(path string) (*os.File, error) {
 }
 
 func (b backup) write(ctx context.Context, file io.Writer) error {
-	w := bufio.NewWriter(file)
-	for _, entry := range b {
-		if err := ctx.Err(); err != nil {
+	for batch := range slices.Chunk(b, 256) {
+		texts := make([][]byte, len(batch))
+		err := plan.InParallel(ctx, len(batch), runtime.NumCPU(), func(ctx context.Context, i int) (err error) {
+			texts[i], err = batch[i].text()
+			return cmp.Or(err, ctx.Err())
+		})
+		if err == nil {
+			_, err = file.Write(slices.Concat(texts...))
+		}
+		if err != nil {
 			return err
 		}
-		if !entry.task.Runnable() {
+	}
+	return nil
+}
+
+func (e backupEntry) text() (text []byte, err error) {
+	if !e.task.Runnable() {
+		return nil, nil
+	}
+	if e.remark != "" {
+		text = fmt.Appendf(text, "# %s\n", e.remark)
+	}
+	for _, raw := range e.objects {
+		if raw == nil {
 			continue
 		}
-		if entry.remark != "" {
-			_, _ = fmt.Fprintf(w, "# %s\n", entry.remark) // Flush reports the error.
+		object := raw.object()
+		object.SetManagedFields(nil)
+		document, err := yaml.Marshal(object.Object)
+		if err != nil {
+			return nil, err
 		}
-		for _, raw := range entry.objects {
-			if raw == nil {
-				continue
-			}
-			object := raw.object()
-			object.SetManagedFields(nil)
-			text, err := yaml.Marshal(object.Object)
-			if err != nil {
-				return err
-			}
-			_, _ = fmt.Fprintf(w, "---\n%s", text)
-		}
+		text = fmt.Appendf(text, "---\n%s", document)
 	}
-	return w.Flush()
+	return text, nil
 }
