@@ -192,9 +192,11 @@ func (c *Cluster) snapshot(needs []*plan.Task) *plan.Task {
 func (c *Cluster) upgrade(h *node.Host, drain node.Drain, first bool, needs ...*plan.Task) *plan.Task {
 	name, behind := h.NodeName(), c.behind(h) || first
 	drain.Unfit = h.Mark.Stage == kubeadm.Upgrading
-	detail := fmt.Sprintf("drain, %s to %s, uncordon", h.Node.Status.NodeInfo.KubeletVersion, c.Cluster.Version)
+	detail := fmt.Sprintf("%s to %s", h.Node.Status.NodeInfo.KubeletVersion, c.Cluster.Version)
 	if !behind {
 		detail = "uncordon"
+	} else if len(c.Nodes) > 1 {
+		detail = "drain, " + detail + ", uncordon"
 	}
 	return h.Task(plan.Upgrade, detail, func(ctx context.Context) error {
 		err := h.Hold(ctx)

@@ -8,7 +8,12 @@ download() {
 upgrade() {
 	mark "$begun"
 	[ ! "$repository" ] || install_kubernetes kubeadm
-	kubeadm upgrade "$@"
+	# kubeadm first runs a Job, and gives it 15 seconds. Controllers that an earlier attempt has restarted take longer to come back.
+	tries=8
+	until said=$(kubeadm upgrade "$@" 2>&1); do
+		case $said in *'ERROR CreateJob'*) [ $((tries -= 1)) -eq 0 ] || continue ;; esac
+		fail "$said"
+	done
 	[ ! "$repository" ] || install_kubernetes kubelet kubectl
 	[ ! "$drop_pause_flag" ] || sed -i 's/ *--pod-infra-container-image=[^ "]*//' /var/lib/kubelet/kubeadm-flags.env
 	systemctl daemon-reload
