@@ -96,6 +96,7 @@ func TestASingleNodeIsUpgraded(t *testing.T) {
 	u.Until("the API is back", func() bool { return strings.Contains(u.Try("version").Stdout, "Server Version: v1.34.3") })
 	u.Change(upgrade).Exits(0).Says("is not drained")
 	u.hasVersions("v1.34.3")
+	u.Until("an apply has no image left to import", func() bool { return strings.Contains(u.Try("machines "+apply).Stderr, "Nothing to do.") })
 
 	// A new server would pull its images. The lab has no registry, so they come as soon as containerd runs.
 	u.Start(u.Program("podman", "cp", lab.Dir()+"/images-1.34.3.tar", "node2:/root/images.tar"))().Exits(0)

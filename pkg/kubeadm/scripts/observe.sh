@@ -40,6 +40,16 @@ observe() {
 	say kubeadm "$kubeadm_version"
 	say kubelet "${kubelet_version#* }"
 	for step in ${steps#packages}; do "has_$step" || say todo "$step"; done
-	[ ! "$with_images" ] || ctr -n k8s.io images list 2>/dev/null | awk '{ print "image=" $1, $3 }'
+	[ ! "$with_images" ] || list_images
 	say now "$(date +%s)"
+}
+
+# containerd lists an image under its config's digest too, but not always when an import has moved a tag.
+list_images() {
+	images=$(ctr -n k8s.io images list 2>/dev/null | awk 'NR > 1 { print "image=" $1, $3 }')
+	printf '%s\n' "$images"
+	for digest in $(printf '%s\n' "$images" | awk '{ all[$2] } /^image=sha256:/ { listed[$2] } END { for (d in all) if (!(d in listed)) print d }'); do
+		ctr -n k8s.io content get "$digest" 2>/dev/null | tr -d ' \n' | sed -n "s/.*\"config\":{[^}]*\"digest\":\"\([^\"]*\)\".*/image=\1 $digest/p"
+		echo
+	done
 }
