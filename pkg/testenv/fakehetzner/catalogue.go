@@ -36,6 +36,13 @@ func serverTypes() []schema.ServerType {
 // locations are in the order of their IDs.
 func locations() []string { return []string{"fsn1", "nbg1", "hel1", "ash"} }
 
+func networkZone(location string) string {
+	if location == "ash" {
+		return "us-east"
+	}
+	return "eu-central"
+}
+
 func (*Project) listServerTypes(r *http.Request) answer {
 	return page(r, "server_types", serverTypes())
 }

@@ -54,7 +54,8 @@ func (p *Project) AddSnapshot(architecture string, snapshotLabels map[string]str
 func public() []resource {
 	var all []resource
 	for i, name := range locations() {
-		all = append(all, resource{id: int64(i + 1), collection: "locations", name: name, body: schema.Location{ID: int64(i + 1), Name: name}})
+		location := schema.Location{ID: int64(i + 1), Name: name, NetworkZone: networkZone(name)}
+		all = append(all, resource{id: location.ID, collection: "locations", name: name, body: location})
 	}
 	for i, name := range []string{"ubuntu-24.04", "debian-12"} {
 		image := schema.Image{ID: int64(i + 1), Name: &name, Type: "system", Architecture: "x86"}

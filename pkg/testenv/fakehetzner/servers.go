@@ -23,6 +23,22 @@ func (p *Project) AddServer(name, address string, serverLabels map[string]string
 	return server.ID
 }
 
+// Attach puts a server into a network, at that address.
+func (p *Project) Attach(server, network, address string) {
+	p.api.mu.Lock()
+	defer p.api.mu.Unlock()
+	i := slices.IndexFunc(p.resources, func(r resource) bool { return r.collection == "networks" && r.name == network })
+	attached := p.named(server)
+	attached.PrivateNet = append(attached.PrivateNet, schema.ServerPrivateNet{Network: p.resources[i].id, IP: address})
+}
+
+// SetIPv6 gives a server its public /64.
+func (p *Project) SetIPv6(server, cidr string) {
+	p.api.mu.Lock()
+	defer p.api.mu.Unlock()
+	p.named(server).PublicNet.IPv6.IP = cidr
+}
+
 // Labels returns the labels of the server with that name.
 func (p *Project) Labels(name string) map[string]string {
 	p.api.mu.Lock()
