@@ -30,6 +30,7 @@ const (
 func autoscaler() addon {
 	return addon{
 		name: autoscalerName, images: []string{autoscalerName}, tokenUser: autoscalerName,
+		main:   containerRef{"Deployment", autoscalerName, autoscalerName},
 		render: renderAutoscaler, check: checkAutoscaler, stranded: strandedByAutoscaler,
 	}
 }
@@ -91,9 +92,6 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 		container.Image = cmp.Or(settings.ContainerImage, container.Image+":"+pin.version)
 		for _, pool := range settings.Pools {
 			container.Args = append(container.Args, fmt.Sprintf("--nodes=%d:%d:%s:%s:%s", pool.Min, pool.Max, pool.ServerType, pool.Location, j.poolName(pool)))
-		}
-		for _, arg := range settings.ExtraArgs {
-			container.Args = append(container.Args, literal(arg))
 		}
 		setEnv(container, map[string]string{
 			"HCLOUD_NETWORK": settings.Network, "HCLOUD_FIREWALL": settings.Firewall, "HCLOUD_SSH_KEY": settings.SSHKey, "HCLOUD_PUBLIC_IPV4": boolText(settings.PublicIPv4),

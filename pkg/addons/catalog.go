@@ -25,26 +25,29 @@ const (
 	calicoName     = "calico"
 )
 
-// addon is what is particular to one add-on. inherit and check are optional.
+// addon is what is particular to one add-on. check is optional.
 type addon struct {
 	name string
 	// first is set for those without which no other pod runs.
 	first bool
 	// images tell its workloads, whatever they are called.
 	images []string
+	// main is the container that gets the user's flags and variables, after render.
+	main containerRef
 	// tokenUser is the Deployment that reads the shared Secret.
 	tokenUser string
 	// legacy are objects that older releases had, and that an adoption deletes.
 	legacy []ref
 
-	// inherit keeps what an adopted install has chosen, as settings by key.
-	inherit func(context.Context, *job) (map[string]string, error)
-	render  func(context.Context, *job) (bundle.Objects, error)
+	render func(context.Context, *job) (bundle.Objects, error)
 	// check runs before any write. With a tokenUser it also runs before there is a cluster.
 	check func(context.Context, *job) error
 	// stranded says what an uninstall would leave with nobody to look after it.
 	stranded func(context.Context, *job) ([]string, error)
 }
+
+// containerRef names one container of a workload.
+type containerRef struct{ kind, workload, name string }
 
 // catalog is in the order of installation.
 func catalog() []addon { return []addon{ccm(), flannel(), calico(), csi(), autoscaler(), upgrader()} }

@@ -13,7 +13,6 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
-	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -24,43 +23,16 @@ const (
 	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
 )
 
-var (
-	cloudServerID     = regexp.MustCompile(`^hcloud://\d+$`)
-	controllerSetting = regexp.MustCompile(`^(HCLOUD|ROBOT)_`)
-)
+var cloudServerID = regexp.MustCompile(`^hcloud://\d+$`)
 
 func ccm() addon {
 	return addon{
 		name: ccmName, first: true, images: []string{ccmDeployment}, tokenUser: ccmDeployment,
+		main: containerRef{"Deployment", ccmDeployment, ccmDeployment},
 		// Before v1.28.0 it granted cluster-admin.
-		legacy:  []ref{{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", "system:" + ccmDeployment}},
-		inherit: inheritCCM, render: renderCCM, check: checkCCM, stranded: strandedByCCM,
+		legacy: []ref{{"rbac.authorization.k8s.io/v1", "ClusterRoleBinding", "", "system:" + ccmDeployment}},
+		render: renderCCM, check: checkCCM, stranded: strandedByCCM,
 	}
-}
-
-// inheritCCM keeps the network, without which the Nodes would lose their private addresses and routes, and the other settings.
-func inheritCCM(ctx context.Context, j *job) (map[string]string, error) {
-	running, err := j.running(ctx, j.images...)
-	if len(running) == 0 {
-		return nil, err
-	}
-	inherited := map[string]string{}
-	for _, variable := range running[0].Spec.Template.Spec.Containers[0].Env {
-		switch name, from := variable.Name, variable.ValueFrom; {
-		case name == "HCLOUD_NETWORK" && j.settings.CCM.Network == "":
-			if inherited["network"] = variable.Value; from != nil && from.SecretKeyRef != nil && from.SecretKeyRef.Name == sharedName {
-				inherited["network"], err = j.sharedValue(ctx, from.SecretKeyRef.Key)
-			}
-			if err == nil && inherited["network"] == "" {
-				err = plan.Failf("InvalidSetting", "%s has a network, and its name is not in Secret kube-system/hcloud", running[0].target()).Thenf("add --set hcloud-ccm.network=NAME")
-			}
-		case name == "HCLOUD_NETWORK_ROUTES_ENABLED" && j.settings.CCM.Routes == nil:
-			inherited["routes"] = variable.Value
-		case name != "HCLOUD_NETWORK" && controllerSetting.MatchString(name) && !clusterfile.IsSecretVariable(name) && j.settings.CCM.Env[name] == "":
-			inherited["env."+name] = variable.Value
-		}
-	}
-	return inherited, err
 }
 
 func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
@@ -86,7 +58,6 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 		if len(pods) > 0 {
 			container.Args = append(container.Args, "--cluster-cidr="+joinRanges(pods))
 		}
-		setEnv(container, settings.Env)
 		balancers := settings.LoadBalancers
 		setEnv(container, map[string]string{
 			"HCLOUD_NETWORK_ROUTES_ENABLED":        boolText(settings.Routes),

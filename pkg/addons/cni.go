@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -15,11 +14,19 @@ import (
 )
 
 func flannel() addon {
-	return addon{name: flannelName, first: true, images: []string{"flannel", "mirrored-flannelcni-flannel"}, inherit: inheritFlannel, render: renderFlannel, check: refuseOtherCNI, stranded: strandedByCNI}
+	return addon{
+		name: flannelName, first: true, images: []string{"flannel", "mirrored-flannelcni-flannel"},
+		main:   containerRef{"DaemonSet", "kube-flannel-ds", "kube-flannel"},
+		render: renderFlannel, check: refuseOtherCNI, stranded: strandedByCNI,
+	}
 }
 
 func calico() addon {
-	return addon{name: calicoName, first: true, images: []string{"calico/node", "calico-node"}, inherit: inheritCalico, render: renderCalico, check: refuseOtherCNI, stranded: strandedByCNI}
+	return addon{
+		name: calicoName, first: true, images: []string{"calico/node", "calico-node"},
+		main:   containerRef{"DaemonSet", "calico-node", "calico-node"},
+		render: renderCalico, check: refuseOtherCNI, stranded: strandedByCNI,
+	}
 }
 
 func isCNI(name string) bool { return name == flannelName || name == calicoName }
@@ -74,31 +81,6 @@ func (j *job) flannelBackend(ctx context.Context, config *kube.Object) (json.Raw
 		_ = json.Unmarshal([]byte(live.Data["net-conf.json"]), &conf) // A broken one is repaired.
 	}
 	return conf.Backend, err
-}
-
-func inheritFlannel(ctx context.Context, j *job) (map[string]string, error) {
-	running, err := j.running(ctx, j.images...)
-	for _, w := range running {
-		for _, arg := range w.Spec.Template.Spec.Containers[0].Args {
-			if name, found := strings.CutPrefix(arg, "--iface="); found && !strings.Contains(name, "$") && j.settings.Flannel.Interface == "" {
-				return map[string]string{"interface": name}, nil
-			}
-		}
-	}
-	return nil, err
-}
-
-// inheritCalico keeps IPIP, since the pool that exists keeps it whatever the manifest says.
-func inheritCalico(ctx context.Context, j *job) (map[string]string, error) {
-	running, err := j.running(ctx, j.images...)
-	for _, w := range running {
-		// The IPIP manifest is also the one with BGP, which a pool with no encapsulation needs.
-		ipip, hasIPIP := w.env("CALICO_IPV4POOL_IPIP")
-		if vxlan, _ := w.env("CALICO_IPV4POOL_VXLAN"); (hasIPIP && ipip.Value != "Never" || cmp.Or(vxlan.Value, "Never") == "Never") && j.settings.Calico.Encapsulation == "" {
-			return map[string]string{"encapsulation": "ipip"}, nil
-		}
-	}
-	return nil, err
 }
 
 func renderCalico(ctx context.Context, j *job) (bundle.Objects, error) {

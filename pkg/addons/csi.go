@@ -24,6 +24,7 @@ func csi() addon {
 	const rbac = "rbac.authorization.k8s.io/v1"
 	return addon{
 		name: csiName, images: []string{"hcloud-csi-driver"}, tokenUser: csiController,
+		main:   containerRef{"Deployment", csiController, "hcloud-csi-driver"},
 		legacy: []ref{{rbac, "ClusterRoleBinding", "", "hcloud-csi"}, {rbac, "ClusterRole", "", "hcloud-csi"}, {"v1", "ServiceAccount", "kube-system", "hcloud-csi"}},
 		render: renderCSI, stranded: strandedByCSI,
 	}
@@ -48,8 +49,8 @@ func renderCSI(ctx context.Context, j *job) (bundle.Objects, error) {
 			j.keepChoices(class, classes)
 			return nil
 		}),
-		editPod(objects, "Deployment", csiController, "hcloud-csi-driver", func(pod *corev1.PodSpec, container *corev1.Container) {
-			if setEnv(container, settings.Env); ptr.Deref(settings.OnControlPlane, false) {
+		editPod(objects, "Deployment", csiController, "hcloud-csi-driver", func(pod *corev1.PodSpec, _ *corev1.Container) {
+			if ptr.Deref(settings.OnControlPlane, false) {
 				onControlPlane(pod)
 			}
 		}),

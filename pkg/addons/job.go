@@ -158,8 +158,8 @@ func (j *job) objects(ctx context.Context) (objects bundle.Objects, err error) {
 	if j.settings, err = j.record.settings(j.name); err != nil {
 		return nil, err
 	}
-	if j.old == nil && j.client != nil && j.inherit != nil {
-		inherited, err := j.inherit(ctx, j)
+	if j.old == nil && j.client != nil {
+		inherited, err := j.inherit(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -169,6 +169,9 @@ func (j *job) objects(ctx context.Context) (objects bundle.Objects, err error) {
 		}
 	}
 	if objects, err = j.render(ctx, j); err != nil {
+		return nil, err
+	}
+	if err := j.override(objects); err != nil {
 		return nil, err
 	}
 	slices.SortStableFunc(objects, func(a, b *kube.Object) int { return rank(a) - rank(b) })

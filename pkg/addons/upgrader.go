@@ -15,12 +15,16 @@ import (
 const upgraderNamespace = "system-upgrade"
 
 func upgrader() addon {
-	return addon{name: upgraderName, images: []string{upgraderName}, render: renderUpgrader, stranded: strandedByUpgrader}
+	return addon{
+		name: upgraderName, images: []string{upgraderName},
+		main:   containerRef{"Deployment", upgraderName, upgraderName},
+		render: renderUpgrader, stranded: strandedByUpgrader,
+	}
 }
 
 // renderUpgrader does what upstream's release build does: its tagged files lack the namespace, and name an old image.
 func renderUpgrader(ctx context.Context, j *job) (bundle.Objects, error) {
-	objects, err := j.manifests(ctx, *j.settings.Upgrader, 0, 1, 2, 3)
+	objects, err := j.manifests(ctx, j.settings.Upgrader.Release, 0, 1, 2, 3)
 	if err != nil {
 		return nil, err
 	}

@@ -78,7 +78,7 @@ func diagnose(ctx context.Context, client *kube.Client, workload *kube.Object) e
 		return notReady(workload.GetKind(), workload.GetName(), err.Error())
 	}
 	for _, pod := range pods {
-		if cause := podTrouble(pod); cause != "" {
+		if cause := PodTrouble(pod); cause != "" {
 			return notReady("pod", pod.Name, fmt.Sprintf("pod %s: %s", pod.Name, cause))
 		}
 	}
@@ -92,7 +92,8 @@ func diagnose(ctx context.Context, client *kube.Client, workload *kube.Object) e
 	return notReady(workload.GetKind(), workload.GetName(), cause)
 }
 
-func podTrouble(pod *corev1.Pod) string {
+// PodTrouble says what holds a pod back, as far as its status tells. It returns "" if nothing does.
+func PodTrouble(pod *corev1.Pod) string {
 	if pod.DeletionTimestamp != nil {
 		return ""
 	}

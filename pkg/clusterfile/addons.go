@@ -1,13 +1,29 @@
 package clusterfile
 
+import "encoding/json"
+
 // Addons holds the settings of each add-on that is wanted.
 type Addons struct {
 	CCM        *CCM        `json:"hcloud-ccm,omitempty"`
 	CSI        *CSI        `json:"hcloud-csi,omitempty"`
 	Autoscaler *Autoscaler `json:"cluster-autoscaler,omitempty"`
-	Upgrader   *Release    `json:"system-upgrade-controller,omitempty"`
+	Upgrader   *Upgrader   `json:"system-upgrade-controller,omitempty"`
 	Flannel    *Flannel    `json:"flannel,omitempty"`
 	Calico     *Calico     `json:"calico,omitempty"`
+}
+
+// Overrides returns those of each add-on that is wanted, by its name.
+func (a *Addons) Overrides() map[string]Overrides {
+	var byName map[string]Overrides
+	encoded, _ := json.Marshal(a) // These types always encode, and decode again.
+	_ = json.Unmarshal(encoded, &byName)
+	return byName
+}
+
+// Overrides are the user's own flags and variables for an add-on's main container.
+type Overrides struct {
+	ExtraArgs []string          `json:"extraArgs,omitempty" doc:"Further flags, each as --name=value. One replaces the add-on's own flag of that name. No secrets"`
+	Env       map[string]string `json:"env,omitempty" doc:"Further variables. One replaces the add-on's own variable of that name. No secrets"`
 }
 
 // Release picks another version than the one that is pinned for the cluster's minor.
@@ -19,12 +35,12 @@ type Release struct {
 // CCM is the settings of hcloud-ccm.
 type CCM struct {
 	Release
-	Network       string            `json:"network,omitempty" doc:"The name or ID of the Hetzner network that the Nodes are in"`
-	Routes        *bool             `json:"routes,omitempty" doc:"With a network: keep a route for each Node's pods. Default true"`
-	PodCIDR       string            `json:"podCIDR,omitempty" doc:"Default: the cluster's"`
-	LoadBalancers LoadBalancers     `json:"loadBalancers,omitzero"`
-	IgnoreNodes   []string          `json:"ignoreNodes,omitempty" doc:"Nodes that need not match a server. The controller deletes such a Node once it is not ready"`
-	Env           map[string]string `json:"env,omitempty" doc:"Further variables for the controller. No secrets"`
+	Network       string        `json:"network,omitempty" doc:"The name or ID of the Hetzner network that the Nodes are in"`
+	Routes        *bool         `json:"routes,omitempty" doc:"With a network: keep a route for each Node's pods. Default: false beside flannel or calico, which need none; else true, or as it was installed"`
+	PodCIDR       string        `json:"podCIDR,omitempty" doc:"Default: the cluster's"`
+	LoadBalancers LoadBalancers `json:"loadBalancers,omitzero"`
+	IgnoreNodes   []string      `json:"ignoreNodes,omitempty" doc:"Nodes that need not match a server. The controller deletes such a Node once it is not ready"`
+	Overrides
 }
 
 // LoadBalancers is what Services of that type get by default.
@@ -39,22 +55,22 @@ type LoadBalancers struct {
 // CSI is the settings of hcloud-csi.
 type CSI struct {
 	Release
-	DefaultStorageClass *bool             `json:"defaultStorageClass,omitempty" doc:"Default: as it is; for a new class true, unless another is the default"`
-	OnControlPlane      *bool             `json:"onControlPlane,omitempty" doc:"Run the controller on control planes only"`
-	Env                 map[string]string `json:"env,omitempty" doc:"Further variables for the controller. No secrets"`
+	DefaultStorageClass *bool `json:"defaultStorageClass,omitempty" doc:"Default: as it is; for a new class true, unless another is the default"`
+	OnControlPlane      *bool `json:"onControlPlane,omitempty" doc:"Run the controller on control planes only"`
+	Overrides
 }
 
 // Autoscaler is the settings of cluster-autoscaler.
 type Autoscaler struct {
-	Version        string   `json:"version,omitempty" doc:"Default: the pin for the cluster's minor"`
-	ContainerImage string   `json:"containerImage,omitempty" doc:"The autoscaler's own image, for a mirror"`
-	Image          string   `json:"image,omitempty" doc:"For new servers: a name, an ID or a snapshot's label selector. Default ubuntu-24.04"`
-	Network        string   `json:"network,omitempty" doc:"The name or ID of a network for new servers"`
-	Firewall       string   `json:"firewall,omitempty" doc:"The name or ID of a firewall for new servers"`
-	SSHKey         string   `json:"sshKey,omitempty" doc:"The name or ID of an SSH key for new servers"`
-	PublicIPv4     *bool    `json:"publicIPv4,omitempty" doc:"Default true"`
-	ExtraArgs      []string `json:"extraArgs,omitempty" doc:"Further flags, such as --scan-interval=30s"`
-	Pools          []Pool   `json:"pools,omitempty"`
+	Version        string `json:"version,omitempty" doc:"Default: the pin for the cluster's minor"`
+	ContainerImage string `json:"containerImage,omitempty" doc:"The autoscaler's own image, for a mirror"`
+	Image          string `json:"image,omitempty" doc:"For new servers: a name, an ID or a snapshot's label selector. Default ubuntu-24.04"`
+	Network        string `json:"network,omitempty" doc:"The name or ID of a network for new servers"`
+	Firewall       string `json:"firewall,omitempty" doc:"The name or ID of a firewall for new servers"`
+	SSHKey         string `json:"sshKey,omitempty" doc:"The name or ID of an SSH key for new servers"`
+	PublicIPv4     *bool  `json:"publicIPv4,omitempty" doc:"Default true"`
+	Pools          []Pool `json:"pools,omitempty"`
+	Overrides
 }
 
 // Pool is a group of servers that the autoscaler makes and deletes.
@@ -70,11 +86,18 @@ type Pool struct {
 	CloudInitFile string            `json:"cloudInitFile,omitempty" doc:"Your own user data, which has to set those labels and taints. Default: as from node cloud-init"`
 }
 
+// Upgrader is the settings of system-upgrade-controller.
+type Upgrader struct {
+	Release
+	Overrides
+}
+
 // Flannel is the settings of flannel.
 type Flannel struct {
 	Release
 	PodCIDR   string `json:"podCIDR,omitempty" doc:"Default: the cluster's"`
 	Interface string `json:"interface,omitempty" doc:"Default: the one that holds each Node's address"`
+	Overrides
 }
 
 // Calico is the settings of calico.
@@ -82,6 +105,7 @@ type Calico struct {
 	Release
 	PodCIDR       string        `json:"podCIDR,omitempty" doc:"Default: the cluster's. It counts only at the first install"`
 	Encapsulation Encapsulation `json:"encapsulation,omitempty" doc:"vxlan (default) or ipip"`
+	Overrides
 }
 
 // Encapsulation is how Calico carries pod traffic between Nodes.

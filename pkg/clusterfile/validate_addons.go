@@ -10,6 +10,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/validation"
 )
 
+var numericID = regexp.MustCompile(`^\d+$`)
+
 // Complete is that of a Cluster, for settings from the command line or the inventory.
 func (a *Addons) Complete(clusterName, source string) error {
 	check := &checker{where: func(string) string { return source }}
@@ -18,11 +20,11 @@ func (a *Addons) Complete(clusterName, source string) error {
 }
 
 func (c *checker) addons(clusterName string, addons *Addons) {
-	if addons.CSI != nil {
-		c.env("addons.hcloud-csi.env", addons.CSI.Env)
+	overrides := addons.Overrides()
+	for _, name := range slices.Sorted(maps.Keys(overrides)) {
+		c.env("addons."+name+".env", overrides[name].Env)
 	}
 	if ccm := addons.CCM; ccm != nil {
-		c.env("addons.hcloud-ccm.env", ccm.Env)
 		c.ranges("addons.hcloud-ccm.podCIDR", &ccm.PodCIDR)
 		if ccm.LoadBalancers.Location != "" && ccm.LoadBalancers.NetworkZone != "" {
 			c.refuse("addons.hcloud-ccm.loadBalancers", "give a location or a networkZone, not both")
@@ -44,6 +46,9 @@ func (c *checker) addons(clusterName string, addons *Addons) {
 		c.valid(path+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
 		c.valid(path+".serverType", pool.ServerType, validation.IsDNS1123Label(pool.ServerType))
 		c.valid(path+".location", pool.Location, validation.IsDNS1123Label(pool.Location))
+		if numericID.MatchString(pool.Location) {
+			c.refuse(path+".location", "%s is a numeric ID, and the autoscaler needs the location's name, such as nbg1", pool.Location)
+		}
 		const longest = 46 // The autoscaler adds 17 characters, and a hostname may have 63.
 		if len(clusterName+"-"+pool.Name) > longest {
 			c.refuse(path+".name", "with the cluster's name in front it has more than %d characters", longest)
