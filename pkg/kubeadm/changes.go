@@ -19,7 +19,17 @@ import (
 // Prepare installs and sets what is missing. A host at its first boot may still be busy with cloud-init.
 func Prepare(c *Cluster, awaitBoot bool) remote.Script {
 	return script("prepare the host", `[ ! "$await_boot" ] || ! has cloud-init || cloud-init status --wait >/dev/null || :
-set_up`, c.setupVars().with(vars{"await_boot": when(awaitBoot)}), "packages", "setup")
+set_up`, c.setupVars().with(vars{"await_boot": when(awaitBoot)}), setupFiles()...)
+}
+
+// Repair undoes what an earlier release broke on a host. Pods go on running.
+func Repair(c *Cluster) remote.Script {
+	return script("repair the host", "take_steps $repairs", c.setupVars(), setupFiles()...)
+}
+
+// DropCloudProvider restarts the kubelet without the external cloud provider.
+func DropCloudProvider() remote.Script {
+	return script("restart the kubelet", "drop_cloud_provider", nil, "member")
 }
 
 // Import reads an image archive.
@@ -88,7 +98,7 @@ func Reset(c *Cluster, host *Facts) remote.Script {
 
 // Download fetches the packages of the cluster's version, so that an upgrade does not stop for them.
 func Download(c *Cluster) remote.Script {
-	return script("download the packages", "download", c.setupVars(), "packages", "upgrade")
+	return script("download the packages", "download", c.setupVars(), setupFiles("upgrade")...)
 }
 
 // Upgrade moves a member to the cluster's version. The first control plane moves the cluster itself.
@@ -98,7 +108,7 @@ func Upgrade(c *Cluster, host *Facts, first bool) remote.Script {
 		call = `upgrade apply "$version" --yes`
 	}
 	variables := c.setupVars().with(memberVars(host.markFor(c), Upgrading)).with(vars{"drop_pause_flag": when(c.AtLeast("1.35"))})
-	return script("kubeadm upgrade", call, variables, "packages", "upgrade")
+	return script("kubeadm upgrade", call, variables, setupFiles("upgrade")...)
 }
 
 // Snapshot saves etcd's data and the keys in a new directory.

@@ -1,9 +1,14 @@
 package kubeadm
 
 import (
+	"bytes"
+	"compress/gzip"
+	"encoding/base64"
 	"maps"
 	"slices"
 	"strings"
+
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -25,13 +30,24 @@ func CloudInit(c *Cluster, n Node, token *Token) (string, error) {
 	if n.Name, variables["network"] = "@NAME@", ""; n.Network.IsValid() {
 		n.IP, variables["network"] = "@ADDRESS@", n.Network.String()
 	}
+	variables["external_cloud"] = when(n.ExternalCloud)
 	variables["config"] = joinConfig(c, n, token)
 	text := "#!/bin/sh\n# Made by kubectl machines. It holds a join token.\nset -eu\numask 022\nexport LC_ALL=C\n\n" +
-		script("", "join_at_boot", variables, "packages", "setup", "member", "boot").Text
+		script("", "join_at_boot", variables, setupFiles("member", "boot")...).Text
 	if len(text) > MaxUserData {
 		return "", plan.Failf("TooLarge", "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels and taints")
 	}
 	return text, nil
+}
+
+// Compressed returns a script of CloudInit at less than half its size. It unpacks itself.
+func Compressed(userData string) string {
+	var packed bytes.Buffer
+	zipper, _ := gzip.NewWriterLevel(&packed, gzip.BestCompression) // The level is valid, and a buffer takes every write.
+	_, _ = zipper.Write([]byte(userData))
+	_ = zipper.Close()
+	return "#!/bin/sh\n# Made by kubectl machines. It holds a join token.\nset -e\n" +
+		"script=$(echo " + base64.StdEncoding.EncodeToString(packed.Bytes()) + " | base64 -d | gzip -d)\neval \"$script\"\n"
 }
 
 // kubeletMaySet follows the kubelet's check of --node-labels.
@@ -41,5 +57,10 @@ func kubeletMaySet(key string) bool {
 	if !qualified || under("node.kubernetes.io") || under("kubelet.kubernetes.io") {
 		return true
 	}
-	return !under("kubernetes.io") && !under("k8s.io") || key == "topology.kubernetes.io/region" || key == "topology.kubernetes.io/zone"
+	wellKnown := []string{
+		corev1.LabelHostname, corev1.LabelOSStable, corev1.LabelArchStable, "beta.kubernetes.io/os", "beta.kubernetes.io/arch",
+		corev1.LabelTopologyRegion, corev1.LabelTopologyZone, corev1.LabelFailureDomainBetaRegion, corev1.LabelFailureDomainBetaZone,
+		corev1.LabelInstanceType,
+	}
+	return !under("kubernetes.io") && !under("k8s.io") || slices.Contains(wellKnown, key)
 }

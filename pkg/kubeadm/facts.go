@@ -27,8 +27,10 @@ type Facts struct {
 	// Skew is how far the host's clock is ahead of ours.
 	Skew time.Duration
 	Network
-	// Kubeadm and Kubelet are the installed versions.
-	Kubeadm, Kubelet string
+	// Kubeadm, Kubelet and Containerd are the installed versions.
+	Kubeadm, Kubelet, Containerd string
+	// Repairs has what an earlier release broke on the host.
+	Repairs []string
 	// Todo has the steps of the set-up that are missing, packages aside.
 	Todo []string
 	// Images has each image's digest, by name.
@@ -58,7 +60,7 @@ type Facts struct {
 // Observe reads a host's facts in one round trip. It calls waiting if an earlier change is still under way.
 func Observe(ctx context.Context, host *remote.Host, c *Cluster, withImages bool, waiting func()) (*Facts, error) {
 	variables := c.setupVars().with(vars{"with_images": when(withImages), "balancer_socket": balancerSocket})
-	output, lastRun, err := host.Look(ctx, script("look at the host", "observe", variables, "setup", "observe"), waiting)
+	output, lastRun, err := host.Look(ctx, script("look at the host", "observe", variables, setupFiles("observe")...), waiting)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +85,10 @@ func parseFacts(l lines) (*Facts, error) {
 		CPUs: l.number("cpus"), MemoryMB: l.number("memory") >> 10, Skew: time.Until(time.Unix(int64(l.number("now")), 0)).Round(time.Second),
 		Network: parseNetwork(l), Kubeadm: l.one("kubeadm"), Kubelet: l.one("kubelet"), Images: map[string]string{},
 		OtherDistribution: strings.Join(l["other"], " and "), AdminConf: l.file("adminConf"), Balancer: parseBalancer(string(l.file("haproxy")), l["backend"]),
-		has: l["has"], files: l["file"],
+		Containerd: l.one("containerd"), has: l["has"], files: l["file"],
+	}
+	for _, step := range l["repair"] {
+		f.Repairs = append(f.Repairs, describeStep(step))
 	}
 	for _, step := range l["todo"] {
 		f.Todo = append(f.Todo, describeStep(step))
@@ -113,6 +118,8 @@ func describeStep(step string) string {
 	return map[string]string{
 		"hold": "hold the packages", "sysctls": "set sysctls", "boot": BootStep, "swap": "turn swap off", "selinux": "make SELinux permissive",
 		"containerd": "configure and start containerd", "kubelet": "enable the kubelet",
+		"verifier": "repair containerd's config so that images can be pulled, and restart containerd",
+		"sources":  "remove our apt entry for Kubernetes, which conflicts with the host's own",
 	}[step]
 }
 
@@ -167,9 +174,10 @@ func (f *Facts) Bootstrapped() bool {
 	return f.hasFile("/etc/kubernetes/kubelet.conf") && (f.KubeletName == "" || time.Now().Before(f.kubeletExpires))
 }
 
-// HasPackages reports whether the host needs no package for that version.
-func (f *Facts) HasPackages(version string) bool {
-	return f.Kubeadm == version && f.Kubelet == version && f.Has("containerd") && f.Has("curl")
+// HasPackages reports whether the host needs no package for the cluster's version.
+func (f *Facts) HasPackages(c *Cluster) bool {
+	hasTools := f.Has("containerd") && f.Has("curl") && (f.Has("conntrack") || !c.NeedsConntrack())
+	return hasTools && f.Kubeadm == c.Version && f.Kubelet == c.Version
 }
 
 // APIVersion is the version of the host's API server.

@@ -59,6 +59,9 @@ func (c *Cluster) Supported() error {
 	return nil
 }
 
+// NeedsConntrack reports whether kubeadm insists on that program.
+func (c *Cluster) NeedsConntrack() bool { return !c.AtLeast("1.32") }
+
 // OwnEtcd reports whether each control plane runs a member of etcd.
 func (c *Cluster) OwnEtcd() bool { return c.Config.Etcd.External == nil }
 

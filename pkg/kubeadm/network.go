@@ -72,6 +72,16 @@ func (n *Network) addRoute(words []string, byDevice map[string][]netip.Addr) {
 	}
 }
 
+// DefaultOf returns the host's address on the default route of a range's family. It is invalid if there is no such route.
+func (n Network) DefaultOf(family netip.Prefix) netip.Addr {
+	for _, address := range n.Defaults {
+		if address.Is4() == family.Addr().Is4() {
+			return address
+		}
+	}
+	return netip.Addr{}
+}
+
 // Resolve returns the addresses that a name has for the host.
 func Resolve(ctx context.Context, host *remote.Host, name string) ([]string, error) {
 	output, err := host.Run(ctx, script("look up "+name, `getent ahosts "$name" | awk '{ print "address=" $1 }'`, vars{"name": name}))

@@ -45,16 +45,33 @@ func script(name, call string, variables vars, files ...string) remote.Script {
 	}
 	for _, file := range append([]string{"common"}, files...) {
 		code, _ := scripts.ReadFile("scripts/" + file + ".sh") // It is embedded.
-		text.WriteString("\n" + strings.ReplaceAll(string(code), "\r\n", "\n"))
+		text.WriteString(compact(string(code)))
 	}
 	return remote.Script{Name: name, Text: text.String() + "\n" + call + "\n"}
+}
+
+// compact leaves out comments and indentation, since user data has little room. No quoted text in a script has either.
+func compact(code string) string {
+	var text strings.Builder
+	for line := range strings.Lines(strings.ReplaceAll(code, "\r\n", "\n")) {
+		line = strings.TrimLeft(line, "\t")
+		if !strings.HasPrefix(line, "# ") {
+			text.WriteString(line)
+		}
+	}
+	return text.String()
+}
+
+// setupFiles returns the files that set a host up, and then the others.
+func setupFiles(others ...string) []string {
+	return append([]string{"packages", "repository", "toml", "containerd", "setup"}, others...)
 }
 
 // setupVars has an empty repository if packages are preinstalled.
 func (c *Cluster) setupVars() vars {
 	v := vars{
 		"version": c.Version, "ipv6": when(strings.Contains(c.PodCIDR+c.ServiceCIDR, ":")), "image_repository": c.Config.ImageRepository,
-		"repository": "", "docker_repository": "",
+		"repository": "", "docker_repository": "", "oldest_containerd": c.OldestContainerd(), "needs_conntrack": when(c.NeedsConntrack()),
 	}
 	parsed := version.MustParseGeneric(c.Version)
 	minor := fmt.Sprintf("/v%d.%d", parsed.Major(), parsed.Minor())

@@ -2,6 +2,7 @@ package kubeadm_test
 
 import (
 	"cmp"
+	"fmt"
 	"net/netip"
 	"os"
 	"os/exec"
@@ -25,7 +26,11 @@ type host struct {
 	root string
 }
 
-const goodContainerd = "disabled_plugins = []\n  bin_dir = \"/opt/cni/bin\"\n  SystemdCgroup = true\n"
+const goodContainerd = `version = 2
+[plugins."io.containerd.grpc.v1.cri"]
+cni.bin_dir = "/opt/cni/bin"
+containerd = {default_runtime_name = "runc", runtimes.runc.options.SystemdCgroup = true}
+`
 
 func newHost(t *testing.T) host {
 	if runtime.GOOS != "linux" {
@@ -33,19 +38,25 @@ func newHost(t *testing.T) host {
 	}
 	h := host{t, t.TempDir()}
 	testenv.Must(t, os.Mkdir(h.root+"/bin", 0o700))
-	for name := range strings.FieldsSeq("awk cat chmod chown cp cut date grep install mkdir mv readlink rm sed sh stat sync touch tr") {
+	for name := range strings.FieldsSeq("awk cat chmod chown cp cut date grep head install mkdir mv readlink rm sed sh sort stat sync tail touch tr") {
 		path, err := exec.LookPath(name)
 		testenv.Must(t, cmp.Or(err, os.Symlink(path, h.root+"/bin/"+name)))
 	}
 	h.write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	h.write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1\n")
 	h.write("/etc/containerd/config.toml", goodContainerd)
-	h.stub("containerd", "cat /etc/containerd/config.toml")
+	h.stubContainerd("1.7.28")
+	h.stub("ctr", "echo io.containerd.grpc.v1 cri linux/amd64 ok")
 	h.stub("kubeadm", `case $1 in version) echo v1.34.3 ;; config) echo registry.k8s.io/pause:3.10.1 ;; *) cp $3 /etc/given.yaml ;; esac`)
 	h.stub("kubelet", "echo Kubernetes v1.34.3")
 	h.stub("curl", "")
 	h.stub("systemctl", "")
 	return h
+}
+
+// stubContainerd has no defaults, so its dump is the file. e2e/hosts has the real ones.
+func (h host) stubContainerd(release string) {
+	h.stub("containerd", `case $1 in --version) echo containerd example.com/containerd v`+release+` abc ;; *) cat /etc/containerd/config.toml ;; esac`)
 }
 
 var rooted = regexp.MustCompile(`([ =>"'(])/(etc|proc|var|run)/`)
@@ -78,6 +89,16 @@ func (h host) run(script string) (calls string) {
 	calls, err := h.try(script)
 	if err != nil {
 		h.Fatalf("%v\n%s", err, calls)
+	}
+	return calls
+}
+
+// fails is run for a script that must not succeed.
+func (h host) fails(script string) (calls string) {
+	h.Helper()
+	calls, err := h.try(script)
+	if err == nil {
+		h.Fatalf("it succeeded:\n%s", calls)
 	}
 	return calls
 }
@@ -135,35 +156,6 @@ func TestSwapAndSELinux(t *testing.T) {
 	testenv.Contains(t, h.prepare(cluster()), "mask --quiet swap.target", "mask --quiet dev-zram0.swap", "setenforce 0")
 	testenv.Equal(t, "fstab", h.read("/etc/fstab"), others+"#/swap.img\tnone\tswap\tsw\t0\t0\n")
 	testenv.Equal(t, "SELinux", h.read("/etc/selinux/config"), "SELINUX=permissive\nSELINUXTYPE=targeted\n")
-}
-
-func TestContainerdKeepsTheUsersSettings(t *testing.T) {
-	for name, config := range map[string]string{
-		"Docker's package": `disabled_plugins = ["cri", "aufs"]
-root = "/data"
-    sandbox_image = "registry.k8s.io/pause:3.6"
-      bin_dir = "/usr/lib/cni"
-          [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc.options]
-            SystemdCgroup = false
-`, "version 3": `disabled_plugins = ['aufs', 'io.containerd.grpc.v1.cri']
-root = "/data"
-      sandbox = 'registry.k8s.io/pause:3.10'
-      bin_dir = ''
-      bin_dirs = ['/usr/lib/cni']
-          [plugins.'io.containerd.cri.v1.runtime'.containerd.runtimes.runc.options]
-            BinaryName = ''
-`,
-	} {
-		t.Run(name, func(t *testing.T) {
-			h := newHost(t)
-			h.write("/etc/containerd/config.toml", config)
-			testenv.Contains(t, h.prepare(cluster()), "systemctl restart containerd")
-			written := h.read("/etc/containerd/config.toml")
-			testenv.Contains(t, written, `root = "/data"`, "aufs", "options]\n            SystemdCgroup = true\n", "pause:3.10.1", `"/opt/cni/bin"`)
-			testenv.Lacks(t, written, "false", `"cri"`, "v1.cri']", "/usr/lib/cni")
-			testenv.Equal(t, "the copy", h.read("/etc/containerd/config.toml.before-kubectl-machines"), config)
-		})
-	}
 }
 
 func TestPackages(t *testing.T) {
@@ -262,6 +254,23 @@ func TestKubeadmAcceptsTheConfigsAndSecretsStayOutOfArguments(t *testing.T) {
 		}
 		testenv.Contains(t, h.read("/var/lib/kubectl-machines/host.json"), `{"format":1,"cluster":"1234","stage":"done"`)
 	}
+}
+
+func TestANewServerJoinsUnderItsWholeName(t *testing.T) {
+	userData, err := kubeadm.CloudInit(cluster(), kubeadm.Node{ExternalCloud: true}, kubeadm.NewToken(time.Hour, ""))
+	testenv.Must(t, err)
+	for metadata, want := range map[string]string{"w1.example.com": "w1.example.com", "renamed.example.com": "w1"} {
+		h := newHost(t)
+		h.stub("uname", "echo w1")
+		h.stub("cloud-init", "echo "+metadata)
+		h.run(userData)
+		testenv.Contains(t, h.read("/etc/given.yaml"), "name: '"+want+"'")
+	}
+}
+
+func TestCompressedUserDataUnpacksItself(t *testing.T) {
+	said, err := exec.CommandContext(t.Context(), "sh", "-c", kubeadm.Compressed("#!/bin/sh\nx='$(a) \"b'\necho \"$x\"\nexit 3\n")).Output()
+	testenv.Equal(t, "the output", fmt.Sprint(string(said), err), "$(a) \"b\nexit status 3")
 }
 
 func TestTheEncryptionKeyIsNeverOverwritten(t *testing.T) {

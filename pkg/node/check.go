@@ -105,7 +105,7 @@ func (f *Fleet) CheckVersion(h *Host) {
 		h.Refuse("UnfitHost", "boot it with systemd.unified_cgroup_hierarchy=1", "it uses cgroup v1, which Kubernetes %s refuses", version)
 	}
 	switch {
-	case h.HasPackages(version):
+	case h.HasPackages(f.Cluster):
 	case f.Cluster.Packages.Preinstalled:
 		h.Refuse("MissingPackages", "install them, or set packages to install", "packages are to be preinstalled, and it needs containerd, curl, and kubeadm and kubelet %s; it has kubeadm %s and kubelet %s",
 			version, cmp.Or(h.Kubeadm, "none"), cmp.Or(h.Kubelet, "none"))

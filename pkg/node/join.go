@@ -82,7 +82,7 @@ func (f *Fleet) clear(h *Host, needs []*plan.Task) *plan.Task {
 func (f *Fleet) prepare(h *Host, needs []*plan.Task) *plan.Task {
 	var todo []string
 	if h.Joins() {
-		if todo = h.Todo; !h.HasPackages(f.Cluster.Version) {
+		if todo = h.Todo; !h.HasPackages(f.Cluster) {
 			todo = append([]string{"install the packages of " + f.Cluster.Version}, todo...)
 		}
 	}

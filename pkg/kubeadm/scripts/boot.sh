@@ -4,7 +4,7 @@ join_at_boot() {
 		echo 'This host has joined a cluster already.'
 		return
 	fi
-	name=$(uname -n | tr A-Z a-z)
+	name=$(server_name | tr A-Z a-z)
 	case $name in *[!a-z0-9.-]*) fail "the hostname '$name' cannot be a Node's name" ;; esac
 	set_up
 	address=
@@ -17,4 +17,11 @@ join_at_boot() {
 	config=$(printf %s "$config" | sed "s/@NAME@/$name/; s/@ADDRESS@/$address/")
 	mark "$begun"
 	join_cluster
+}
+
+# The cloud controller finds a server by its whole name, and cloud-init cuts the hostname at the first dot.
+server_name() {
+	whole=
+	[ ! "$external_cloud" ] || ! has cloud-init || whole=$(cloud-init query ds.meta_data.local_hostname 2>/dev/null) || :
+	case $whole in "$(uname -n)".*) echo "$whole" ;; *) uname -n ;; esac
 }

@@ -23,6 +23,9 @@ put() {
 	mv -f "$2.new" "$2"
 }
 
+# rewrite PATH TEXT is put for a file that exists. It keeps the mode, since the file may hold a password.
+rewrite() { put "$(stat -Lc %a "$1")" "$(readlink -f "$1")" "$2"; }
+
 # keep_copy PATH saves a file before our first change to it.
 keep_copy() { [ ! -e "$1" ] || [ -e "$1.before-kubectl-machines" ] || cp -p "$1" "$1.before-kubectl-machines"; }
 

@@ -42,12 +42,18 @@ join_cluster() {
 	mark "$ended"
 }
 
+# Makes the kubelet do without a cloud controller.
+drop_cloud_provider() {
+	sed -i 's/ *--cloud-provider=external//' /var/lib/kubelet/kubeadm-flags.env
+	systemctl restart kubelet
+}
+
 reset_host() {
 	mark "$begun"
 	wipe
 	set_aside $encryption_file
 	# A CNI's leftovers would hand out addresses of the old range.
-	rm -rf /etc/cni/net.d/10-flannel.conflist /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/calico-kubeconfig /var/lib/cni/networks/cbr0 /var/lib/calico
+	rm -rf /etc/cni/net.d/10-flannel.conflist /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/calico-kubeconfig /var/lib/cni/networks/cbr0 /var/lib/calico /run/flannel/subnet.env
 	for link in cni0 flannel.1 flannel-v6.1 vxlan.calico; do ip link delete $link 2>/dev/null || :; done
 	rm $own/host.json
 }

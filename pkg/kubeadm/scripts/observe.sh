@@ -5,7 +5,7 @@ observe() {
 	say_file machineID /etc/machine-id
 	say system "$(. /etc/os-release && echo "${PRETTY_NAME:-}")"
 	[ ! -d /run/systemd/system ] || say has systemd
-	for program in apt-get dnf containerd curl haproxy; do ! has $program || say has $program; done
+	for program in apt-get dnf containerd conntrack curl haproxy; do ! has $program || say has $program; done
 	say cpus "$(nproc)"
 	awk '$1 == "MemTotal:" { print "memory=" $2 }' /proc/meminfo
 	[ -e /sys/fs/cgroup/cgroup.controllers ] || say has cgroup-v1
@@ -39,6 +39,8 @@ observe() {
 	kubelet_version=$(kubelet --version 2>/dev/null) || :
 	say kubeadm "$kubeadm_version"
 	say kubelet "${kubelet_version#* }"
+	! has containerd || say containerd "$(containerd_version)"
+	for step in $repairs; do "has_$step" || say repair "$step"; done
 	for step in ${steps#packages}; do "has_$step" || say todo "$step"; done
 	[ ! "$with_images" ] || list_images
 	say now "$(date +%s)"

@@ -1,7 +1,6 @@
 # Installs packages with apt or dnf.
-dnf_file=/etc/yum.repos.d/kubernetes.repo
 
-# patiently COMMAND... outwaits the background upgrades that hold apt's locks.
+# patiently COMMAND... waits for the background upgrades that hold apt's locks. It leaves the output in $said.
 patiently() {
 	tries=200
 	until said=$(DEBIAN_FRONTEND=noninteractive NEEDRESTART_SUSPEND=1 "$@" 2>&1 </dev/null); do
@@ -42,25 +41,45 @@ install_containerd() {
 	install_packages containerd
 }
 
-# Each minor has a repository of its own. Its key is fetched anew, since old copies expire.
-use_repository() {
+# containerd_package prints the package that containerd came from, unless there is none or the user holds it.
+containerd_package() {
+	program=$(readlink -f "$(command -v containerd)")
 	if has apt-get; then
-		key=$(curl -fsSL --retry 3 "$repository/deb/Release.key")
-		put 644 /etc/apt/keyrings/kubernetes.asc "$key
-"
-		put 644 /etc/apt/sources.list.d/kubernetes.list "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] $repository/deb/ /
-"
-		apt_update
-	else
-		put 644 $dnf_file "[kubernetes]
-name=Kubernetes
-baseurl=$repository/rpm/
-gpgcheck=1
-gpgkey=$repository/rpm/repodata/repomd.xml.key
-exclude=kubeadm kubelet kubectl
-"
-		dnf clean --quiet expire-cache
+		package=$(dpkg-query --search "$program" 2>/dev/null | cut -d: -f1)
+		[ ! "$package" ] || [ "$(apt-mark showhold "$package")" ] || echo "$package"
+	elif rpm --query --quiet --file "$program"; then
+		rpm --query --queryformat '%{NAME}' --file "$program"
 	fi
+}
+
+# offered_version PACKAGE prints the latest version that the host can get, without its epoch.
+offered_version() {
+	if has apt-get; then
+		apt-cache policy "$1" | sed -n 's/^ *Candidate: \([0-9]*:\)\{0,1\}//p'
+	else
+		{ rpm --query --queryformat '%{VERSION}\n' "$1"; dnf repoquery --assumeyes --quiet --queryformat '%{version}\n' "$1"; } | sort -V | tail -n 1
+	fi
+}
+
+# upgrade_package [--download-only] NAME
+upgrade_package() {
+	if has apt-get; then
+		apt_install --only-upgrade "$@"
+	elif [ "$1" = --download-only ]; then
+		dnf upgrade --assumeyes --downloadonly "$2"
+	else
+		dnf upgrade --assumeyes "$1"
+	fi
+}
+
+# Cloud images leave the rarer kernel modules to a package of their own.
+install_extra_modules() {
+	modules=kernel-modules-extra-$(uname -r)
+	! has apt-get || modules=linux-modules-extra-$(uname -r)
+	[ "$repository" ] || fail "the kernel has no module br_netfilter: install $modules"
+	install_packages "$modules" || fail "the kernel has no module br_netfilter, and $modules cannot be installed: upgrade the kernel, and reboot"
+	# A later kernel may be waiting for the next boot.
+	has apt-get || dnf install --assumeyes $(rpm --query --queryformat 'kernel-modules-extra-%{VERSION}-%{RELEASE}.%{ARCH}\n' kernel-core | sort -V | tail -n 1) || :
 }
 
 # install_kubernetes [--download-only] NAME... installs them at $version, and holds them there.
@@ -72,7 +91,8 @@ install_kubernetes() {
 		apt_install $only --allow-downgrades --allow-change-held-packages $(printf "%s=${version#v}-* " "$@")
 		[ "$only" ] || patiently apt-mark hold "$@"
 	else
-		dnf install --assumeyes ${only:+--downloadonly} --setopt=disable_excludes=kubernetes $(printf "%s-${version#v} " "$@")
+		dnf install --assumeyes ${only:+--downloadonly} --setopt=disable_excludes=kubernetes $(printf "%s-${version#v} " "$@") ||
+			fail "if dnf says that the key has expired, choose a later Kubernetes minor, or set packages to preinstalled or to a mirror that you sign"
 	fi
 	set +f
 }

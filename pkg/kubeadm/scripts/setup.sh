@@ -1,11 +1,17 @@
 # Makes a host fit for kubeadm. Each step has a test of its effect, and a fix.
+# The repairs undo faults of an earlier release, and are safe on a host that runs pods.
+repairs='sources verifier'
 steps='packages hold sysctls boot swap selinux containerd kubelet'
 # It has to come after 99-sysctl.conf.
 sysctl_file=/etc/sysctl.d/zz-kubectl-machines.conf
-containerd_file=/etc/containerd/config.toml
 
 set_up() {
-	for step in $steps; do
+	take_steps $repairs $steps
+	check_containerd "$(containerd_version)"
+}
+
+take_steps() {
+	for step; do
 		if ! "has_$step"; then
 			"fix_$step"
 			"has_$step" || fail "the step '$step' ran, and had no effect"
@@ -14,13 +20,17 @@ set_up() {
 }
 
 has_packages() {
+	[ ! "$needs_conntrack" ] || has conntrack || return 1
 	has containerd && has curl && [ "$(kubeadm version -o short 2>&1)" = "$version" ] && [ "$(kubelet --version 2>&1)" = "Kubernetes $version" ]
 }
 
 fix_packages() {
-	[ "$repository" ] || fail "containerd, curl, and kubeadm and kubelet $version have to be installed"
+	[ "$repository" ] || fail "containerd, curl, ${needs_conntrack:+conntrack, }and kubeadm and kubelet $version have to be installed"
 	has curl || install_packages curl ca-certificates
 	has containerd || install_containerd
+	if [ "$needs_conntrack" ] && ! has conntrack; then
+		if has apt-get; then install_packages conntrack; else install_packages conntrack-tools; fi
+	fi
 	use_repository
 	install_kubernetes kubeadm kubelet kubectl
 }
@@ -48,7 +58,10 @@ holds() { grep -qsx "${1#*=}" "/proc/sys/${1%=*}"; }
 has_sysctls() { for setting in $(sysctls); do holds "$setting" || return 1; done; }
 
 fix_sysctls() {
-	[ -d /proc/sys/net/bridge ] || modprobe br_netfilter
+	if [ ! -d /proc/sys/net/bridge ] && ! modprobe br_netfilter; then
+		install_extra_modules
+		modprobe br_netfilter
+	fi
 	for setting in $(sysctls); do holds "$setting" || echo "${setting#*=}" >"/proc/sys/${setting%=*}"; done
 }
 
@@ -83,45 +96,6 @@ has_selinux() { ! has getenforce || { [ "$(getenforce)" != Enforcing ] && ! grep
 fix_selinux() {
 	[ "$(getenforce)" != Enforcing ] || setenforce 0
 	[ ! -e /etc/selinux/config ] || sed -i 's/^SELINUX=enforcing/SELINUX=permissive/' /etc/selinux/config
-}
-
-# In early releases of 2.0, a dump ignores what an older file says of the plugins.
-containerd_settings() {
-	case $(containerd --version) in *[\ v]2.0.*) containerd config migrate ;; *) containerd config dump ;; esac
-}
-
-# CNI add-ons put their programs into /opt/cni/bin, where Debian's containerd does not look.
-containerd_fits() {
-	settings=$(containerd_settings 2>/dev/null) || return 1
-	printf '%s\n' "$settings" | grep -q 'SystemdCgroup = true' || return 1
-	! printf '%s\n' "$settings" | grep -Eq "^disabled_plugins.*[\"'.]cri[\"']" || return 1
-	for dir in $(printf '%s\n' "$settings" | grep -E '^ *bin_dirs? =' | tr "\"',[]" ' '); do
-		[ "$(readlink -m "$dir")" != "$(readlink -m /opt/cni/bin)" ] || return 0
-	done
-	return 1
-}
-
-has_containerd() { containerd_fits && systemctl is-active --quiet containerd && systemctl is-enabled --quiet containerd; }
-
-# The new file starts from what is in force, so it keeps the user's settings and suits any version.
-fix_containerd() {
-	if ! containerd_fits; then
-		keep_copy $containerd_file
-		[ ! -e $containerd_file ] || sed -Ei "/^ *disabled_plugins/s/[\"'](io.containerd.grpc.v1.)?cri[\"'],? *//" $containerd_file
-		pause=$(kubeadm config images list --kubernetes-version "$version" ${image_repository:+--image-repository "$image_repository"} 2>/dev/null | grep /pause:)
-		settings=$(containerd_settings)
-		put 644 $containerd_file "$(printf '%s\n' "$settings" | awk -v pause="$pause" '
-			/^ *\[/ { in_runc = /runtimes\.runc\.options\]/ }
-			in_runc && $1 == "SystemdCgroup" { next }
-			$1 == "bin_dir" && length($3) > 2 { sub(/=.*/, "= \"/opt/cni/bin\"") }
-			$1 == "bin_dirs" && $3 != "[]" { sub(/=.*/, "= [\"/opt/cni/bin\"]") }
-			$1 ~ /^sandbox(_image)?$/ && $3 ~ /k8s\.(gcr\.)?io\/pause:/ { sub(/=.*/, "= \"" pause "\"") }
-			{ print }
-			/runtimes\.runc\.options\]/ { sub(/\[.*/, "  SystemdCgroup = true"); print }')
-"
-	fi
-	systemctl enable --quiet containerd
-	systemctl restart containerd
 }
 
 has_kubelet() { systemctl is-enabled --quiet kubelet 2>/dev/null; }
