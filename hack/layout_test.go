@@ -19,7 +19,7 @@ func rowOf(name string) int {
 		"pkg/status pkg/report",
 		"pkg/cluster",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/webhook/install",
-		"pkg/kubeadm pkg/bundle",
+		"pkg/kubeadm pkg/bundle pkg/addressing",
 		"pkg/kube pkg/remote pkg/hetzner",
 		"pkg/webhook pkg/clusterfile",
 		"pkg/machine pkg/bind/rules pkg/manifest pkg/webhook/certs",

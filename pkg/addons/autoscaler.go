@@ -10,11 +10,15 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/version"
+	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/manifests"
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -23,6 +27,8 @@ const (
 	poolsSecret  = "cluster-autoscaler-pools"
 	poolsKey     = "config"
 	defaultImage = "ubuntu-24.04"
+	// firstMinorWithFile is the first autoscaler that reads its pools from a file, and not from a variable.
+	firstMinorWithFile = 33
 	// maxEnvSize is the kernel's limit for one variable, less room for its name.
 	maxEnvSize = 128<<10 - 64
 )
@@ -57,12 +63,19 @@ func (j *job) poolName(pool clusterfile.Pool) string { return j.record.Cluster +
 
 func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	settings := j.settings.Autoscaler
-	pin, err := pinFor(j.name, j.kubernetes, clusterfile.Release{Version: settings.Version})
+	pin, err := j.pin(clusterfile.Release{Version: settings.Version})
 	if err != nil {
 		return nil, err
 	}
 	if len(settings.Pools) == 0 || j.record.Cluster == "" {
 		return nil, plan.Failf("InvalidSetting", "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
+	}
+	controller, err := j.controllerSettings(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if controller != nil {
+		settings.Network = cmp.Or(settings.Network, controller.Network)
 	}
 	j.record.Version = pin.version
 	minor := version.MustParseSemantic(pin.version).Minor()
@@ -70,7 +83,7 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	byFile := minor >= 33
+	byFile := minor >= firstMinorWithFile
 	if !byFile {
 		if config = base64.StdEncoding.AppendEncode(nil, config); len(config) > maxEnvSize {
 			return nil, plan.Failf("TooLarge", "the pools take %d KiB, and autoscaler %s reads them from a variable of at most 128 KiB", len(config)>>10, pin.version).
@@ -119,13 +132,17 @@ func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objec
 	userData := &userData{job: j}
 	var problems plan.Problems
 	for _, pool := range settings.Pools {
-		entry := poolConfig{Labels: pool.Labels, Taints: clusterfile.Taints(pool.Taints)}
+		// The autoscaler's idea of an empty pool's Node lacks this label, which many pods select.
+		entry := poolConfig{Labels: labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, pool.Labels), Taints: clusterfile.Taints(pool.Taints)}
 		var err error
 		entry.CloudInit, err = userData.of(ctx, pool)
 		if problems.Add(err); pool.Image != "" {
 			if entry.Images = forBothArchitectures(pool.Image); minor < 34 {
 				problems.Add(plan.Failf("InvalidSetting", "pool %s has an image of its own, which autoscaler %s ignores", pool.Name, j.record.Version).Thenf("set one image for all pools"))
 			}
+		}
+		if minor < firstMinorWithFile && pool.CloudInitFile == "" {
+			entry.CloudInit = kubeadm.Compressed(entry.CloudInit)
 		}
 		config.NodeConfigs[j.poolName(pool)] = entry
 	}
@@ -141,10 +158,7 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	}
 	settings := j.settings.Autoscaler
 	var problems plan.Problems
-	if settings.Network != "" {
-		_, err := project.Network(ctx, settings.Network)
-		problems.Add(err)
-	}
+	problems.Add(j.checkPoolAddresses(ctx, project))
 	if settings.Firewall != "" {
 		problems.Add(project.CheckFirewall(ctx, settings.Firewall))
 	}
@@ -178,6 +192,50 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	}
 	problems.Add(err)
 	return problems.Err()
+}
+
+// checkPoolAddresses refuses pools whose servers would be paid for, and take no pods.
+func (j *job) checkPoolAddresses(ctx context.Context, project *hetzner.Project) error {
+	settings, rules := j.settings.Autoscaler, j.rules(ctx)
+	network, err := project.Network(ctx, settings.Network)
+	if err := cmp.Or(err, rules.Unknown); err != nil {
+		return err
+	}
+	var problems plan.Problems
+	if rules.Controller == nil {
+		problems.Add(j.checkWithoutController(ctx))
+	}
+	zones := map[string]string{}
+	for _, pool := range settings.Pools {
+		var err error
+		if network != nil && zones[pool.Location] == "" {
+			zones[pool.Location], err = project.ZoneOf(ctx, pool.Location)
+		}
+		if err == nil {
+			err = rules.CheckPool(addressing.Pool{
+				Location: pool.Location, Zone: zones[pool.Location], Network: network,
+				PublicIPv4: ptr.Deref(settings.PublicIPv4, true), OwnCloudInit: pool.CloudInitFile != "",
+			})
+		}
+		if err != nil {
+			problems.Add(fmt.Errorf("pool %s: %w", pool.Name, err))
+		}
+	}
+	return problems.Err()
+}
+
+// checkWithoutController only warns where Nodes show that a controller is at work, as one outside the cluster may be.
+func (j *job) checkWithoutController(ctx context.Context) error {
+	const cause = "the pools' servers take pods only once hcloud-ccm has initialized their Nodes, and it is not installed"
+	nodes, err := j.listNodes(ctx)
+	if err != nil {
+		return err
+	}
+	if !slices.ContainsFunc(nodes, addressing.IsHetzner) {
+		return plan.Failf("NoCloudController", cause).Thenf("add hcloud-ccm to the add-ons")
+	}
+	j.warn(cause)
+	return nil
 }
 
 // serversOfOldPools names the servers of the running autoscaler's pools, but for those that stay.

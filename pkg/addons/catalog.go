@@ -67,6 +67,11 @@ func NamesIn(file *clusterfile.Cluster) []string {
 	return slices.DeleteFunc(Names(), func(name string) bool { return inFile[name] == nil })
 }
 
+// IsEssential reports whether no other pod runs without that add-on.
+func IsEssential(name string) bool {
+	return slices.ContainsFunc(catalog(), func(a addon) bool { return a.name == name && a.first })
+}
+
 func canonical(name string) (string, error) {
 	if lower := strings.ToLower(name); slices.Contains(Names(), lower) {
 		return lower, nil

@@ -1,27 +1,26 @@
 package addons
 
 import (
+	"cmp"
 	"context"
 	"fmt"
-	"net/netip"
 	"regexp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/util/version"
 	"k8s.io/utils/ptr"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-const (
-	ccmDeployment      = "hcloud-cloud-controller-manager"
-	uninitializedTaint = "node.cloudprovider.kubernetes.io/uninitialized"
-)
+const ccmDeployment = addressing.ControllerName
 
 var cloudServerID = regexp.MustCompile(`^hcloud://\d+$`)
 
@@ -37,12 +36,16 @@ func ccm() addon {
 
 func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 	settings, variant := j.settings.CCM, 0
-	var pods []netip.Prefix
+	if err := cmp.Or(j.chooseFamily(ctx, settings), j.chooseRoutes(ctx)); err != nil {
+		return nil, err
+	}
+	var podCIDR string
 	if settings.Network != "" {
-		var err error
-		if pods, err = j.podRanges(ctx, settings.PodCIDR); err != nil {
+		pods, err := j.podRanges(ctx, settings.PodCIDR)
+		if err != nil {
 			return nil, err
 		}
+		podCIDR, _ = byFamily(pods) // Hetzner routes only IPv4, and the controller cannot parse a pair.
 		variant, j.shared = 1, map[string]string{networkKey: settings.Network}
 	}
 	objects, err := j.manifests(ctx, settings.Release, variant)
@@ -52,15 +55,18 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 	if version.MustParseSemantic(j.record.Version).LessThan(version.MustParseSemantic("1.30.1")) {
 		j.warn("releases before v1.30.1 crash against today's Hetzner API")
 	}
+	if settings.Network != "" {
+		stopOldPodFirst(objects.Find("Deployment", ccmDeployment))
+	}
 	return objects, j.unexpected(editPod(objects, "Deployment", ccmDeployment, ccmDeployment, func(_ *corev1.PodSpec, container *corev1.Container) {
 		isRange := func(arg string) bool { return strings.HasPrefix(arg, "--cluster-cidr=") }
 		container.Command, container.Args = slices.DeleteFunc(container.Command, isRange), slices.DeleteFunc(container.Args, isRange)
-		if len(pods) > 0 {
-			container.Args = append(container.Args, "--cluster-cidr="+joinRanges(pods))
+		if podCIDR != "" {
+			container.Args = append(container.Args, "--cluster-cidr="+podCIDR)
 		}
 		balancers := settings.LoadBalancers
 		setEnv(container, map[string]string{
-			"HCLOUD_NETWORK_ROUTES_ENABLED":        boolText(settings.Routes),
+			routesVariable:                         boolText(settings.Routes),
 			"HCLOUD_LOAD_BALANCERS_ENABLED":        boolText(balancers.Enabled),
 			"HCLOUD_LOAD_BALANCERS_LOCATION":       strings.ToLower(balancers.Location),
 			"HCLOUD_LOAD_BALANCERS_NETWORK_ZONE":   strings.ToLower(balancers.NetworkZone),
@@ -70,54 +76,85 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 	}))
 }
 
+// chooseRoutes turns routes off for a controller that first gets a network, beside a CNI that needs none.
+// The choice is remembered. A controller that has a network already stays as it is.
+func (j *job) chooseRoutes(ctx context.Context) error {
+	settings := j.settings.CCM
+	if settings.Network == "" || settings.Routes != nil || j.cniRules().CNI == "" {
+		return nil
+	}
+	if j.client != nil {
+		running, err := j.running(ctx, j.images...)
+		hasNetwork := func(w *workload) bool {
+			_, found := w.env(networkVariable)
+			return found
+		}
+		if err != nil || slices.ContainsFunc(running, hasNetwork) {
+			return err
+		}
+	}
+	settings.Routes = new(false)
+	j.record.layer(nil, map[string]string{"routes": "false"})
+	return nil
+}
+
+// stopOldPodFirst lets a pod with a host port be replaced where there is only one Node for it.
+func stopOldPodFirst(deployment *kube.Object) {
+	if deployment != nil {
+		strategy := map[string]any{"type": "RollingUpdate", "rollingUpdate": map[string]any{"maxSurge": int64(0), "maxUnavailable": int64(1)}}
+		_ = unstructured.SetNestedMap(deployment.Object, strategy, "spec", "strategy") // editPod reports a Deployment with no spec.
+	}
+}
+
 func checkCCM(ctx context.Context, j *job) error {
 	project, err := j.project(ctx)
 	if err != nil {
 		return err
 	}
+	settings, rules := j.settings.CCM, j.cniRules()
 	var problems plan.Problems
-	if j.settings.CCM.Network != "" {
-		problems.Add(j.checkNetwork(ctx, project))
+	if location := settings.LoadBalancers.Location; location != "" {
+		_, err := project.ZoneOf(ctx, strings.ToLower(location))
+		problems.Add(err)
 	}
-	if location := j.settings.CCM.LoadBalancers.Location; location != "" {
-		problems.Add(project.CheckLocation(ctx, strings.ToLower(location)))
+	if ptr.Deref(settings.LoadBalancers.UsePrivateIP, false) && settings.Network == "" {
+		problems.Add(plan.Failf("InvalidSetting", "with usePrivateIP and no network, no load balancer could reach a Node").
+			Thenf("set hcloud-ccm.network, or leave out hcloud-ccm.loadBalancers.usePrivateIP"))
 	}
-	problems.Add(j.checkNodes(ctx, project))
+	rules.Controller, err = j.lookUpController(ctx, settings)
+	if err != nil {
+		return append(problems, err)
+	}
+	problems.Add(j.checkPodRanges(ctx, rules))
+	problems.Add(j.checkNodes(ctx, project, rules))
 	return problems.Err()
 }
 
-func (j *job) checkNetwork(ctx context.Context, project *hetzner.Project) error {
-	settings := j.settings.CCM
-	network, err := project.Network(ctx, settings.Network)
-	if err != nil || !ptr.Deref(settings.Routes, true) {
-		return err
+// checkPodRanges refuses ranges that the controller's network cannot carry.
+func (j *job) checkPodRanges(ctx context.Context, rules addressing.Rules) error {
+	network := rules.Controller.Network
+	if network == nil {
+		return nil
 	}
-	pods, err := j.podRanges(ctx, settings.PodCIDR)
+	pods, err := j.podRanges(ctx, j.settings.CCM.PodCIDR)
 	for _, prefix := range pods {
-		if prefix.Addr().Is4() && (!prefix.Addr().IsPrivate() || slices.ContainsFunc(network.Subnets, prefix.Overlaps)) {
-			return plan.Failf("InvalidSetting", "the network %s cannot route the pod range %s, which has to be private and clear of its subnets %v", settings.Network, prefix, network.Subnets).
-				Thenf("add --set hcloud-ccm.routes=false, if your CNI needs no routes")
+		if rules.Controller.Routes && prefix.Addr().Is4() && (!prefix.Addr().IsPrivate() || slices.ContainsFunc(network.Subnets, prefix.Overlaps)) {
+			return plan.Failf("InvalidSetting", "the network %s cannot route the pod range %s, which has to be private and clear of its subnets %v", network.Name, prefix, network.Subnets).
+				Thenf("set hcloud-ccm.routes to false, if your CNI needs no routes")
 		}
 	}
-	return err
+	return cmp.Or(err, rules.CheckRanges(pods))
 }
 
 func isCloudServer(node *corev1.Node) bool { return cloudServerID.MatchString(node.Spec.ProviderID) }
 
-func uninitialized(node *corev1.Node) bool {
-	return slices.ContainsFunc(node.Spec.Taints, func(taint corev1.Taint) bool { return taint.Key == uninitializedTaint })
-}
-
 // checkNodes refuses Nodes that the controller would never initialize, or would delete.
-func (j *job) checkNodes(ctx context.Context, project *hetzner.Project) error {
+func (j *job) checkNodes(ctx context.Context, project *hetzner.Project, rules addressing.Rules) error {
 	nodes, err := j.listNodes(ctx)
 	if err != nil {
 		return err
 	}
-	servers, err := project.Servers(ctx)
-	if err != nil {
-		return err
-	}
+	servers := rules.Controller.Servers
 	var unmatched, internal []string
 	for _, node := range nodes {
 		switch id := node.Spec.ProviderID; {
@@ -127,11 +164,12 @@ func (j *job) checkNodes(ctx context.Context, project *hetzner.Project) error {
 			internal = append(internal, fmt.Sprintf("%s (providerID %s)", node.Name, id))
 		case !servers.Has(node):
 			unmatched = append(unmatched, node.Name)
-		case id == "" && !uninitialized(node):
+		case id == "" && !addressing.Uninitialized(node):
 			internal = append(internal, node.Name)
 		}
 	}
 	var problems plan.Problems
+	problems.Add(j.checkAddresses(nodes, rules))
 	if len(unmatched) > 0 {
 		problems.Add(plan.Failf("NodeWithoutServer", "no server in %s matches Node %s: either the server's name is not the Node's, or the token is of another project", project, plan.Listed(unmatched, ", ")).
 			Thenf("rename the server, or use the right project's token; hcloud-ccm.ignoreNodes passes over a Node"))
@@ -143,11 +181,43 @@ func (j *job) checkNodes(ctx context.Context, project *hetzner.Project) error {
 	return problems.Err()
 }
 
+// checkAddresses refuses Nodes whose addresses the controller would not accept.
+// Of a Node that works with the installed settings it only warns, so that one Node does not hold up the add-on.
+func (j *job) checkAddresses(nodes []*corev1.Node, rules addressing.Rules) error {
+	sameNetwork := false
+	if j.old != nil {
+		old, err := j.old.settings(j.name)
+		sameNetwork = err == nil && old.CCM.Network == j.settings.CCM.Network
+	}
+	var causes []string
+	var first plan.Result
+	for _, node := range nodes {
+		server := rules.Controller.Servers.Of(node)
+		if server == nil || rules.Ignores(node.Name) {
+			continue
+		}
+		switch err := rules.CheckNode(addressing.Provided(node), server); {
+		case err == nil:
+		case sameNetwork && !addressing.Uninitialized(node):
+			j.warn("Node %s: %v", node.Name, err)
+		default:
+			if len(causes) == 0 {
+				first = plan.Step{}.Stopped(err)
+			}
+			causes = append(causes, fmt.Sprintf("Node %s: %v", node.Name, err))
+		}
+	}
+	if len(causes) == 0 {
+		return nil
+	}
+	return plan.Failf(first.Reason, "%s", plan.Listed(causes, "; ")).Thenf("%s", first.Next)
+}
+
 // awaitNodes returns the task that waits until the controller has initialized every Node, if any needs that.
 func (j *job) awaitNodes(ctx context.Context, needs []*plan.Task) []*plan.Task {
 	pending := func(nodes []*corev1.Node) (names []string) {
 		for _, node := range nodes {
-			if uninitialized(node) && !slices.Contains(j.settings.CCM.IgnoreNodes, node.Name) {
+			if addressing.Uninitialized(node) && !slices.Contains(j.settings.CCM.IgnoreNodes, node.Name) {
 				names = append(names, node.Name)
 			}
 		}

@@ -37,6 +37,13 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := j.cniRules().CheckRanges(pods); err != nil {
+		return nil, err
+	}
+	chosen, err := j.choosePodInterface(ctx)
+	if err != nil {
+		return nil, err
+	}
 	objects, err := j.manifests(ctx, settings.Release, 0)
 	if err != nil {
 		return nil, err
@@ -63,11 +70,25 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 			return err
 		}),
 		editPod(objects, "DaemonSet", "kube-flannel-ds", "kube-flannel", func(_ *corev1.PodSpec, container *corev1.Container) {
-			// Left alone, flannel takes the default route, which on Hetzner is the public interface.
-			container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}})
-			container.Args = append(container.Args, "--iface="+cmp.Or(literal(settings.Interface), "$(NODE_IP)"))
+			setFlannelInterface(container, settings.Interface, chosen)
 		}),
 	))
+}
+
+// setFlannelInterface tells flannel where to send pod traffic. Left alone it takes the default route, which on Hetzner is public.
+func setFlannelInterface(container *corev1.Container, own string, chosen podInterface) {
+	if chosen == (podInterface{}) {
+		hostIP := &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "status.hostIP"}}
+		container.Env = append(container.Env, corev1.EnvVar{Name: "NODE_IP", ValueFrom: hostIP})
+	}
+	switch {
+	case own != "":
+		container.Args = append(container.Args, "--iface="+literal(own))
+	case chosen.towards.IsValid():
+		container.Args = append(container.Args, "--iface-can-reach="+chosen.towards.String())
+	case !chosen.defaultRoute:
+		container.Args = append(container.Args, "--iface=$(NODE_IP)")
+	}
 }
 
 // flannelBackend returns the one in use, if any. Another would cut the pods off, or end their encryption.
@@ -96,17 +117,44 @@ func renderCalico(ctx context.Context, j *job) (bundle.Objects, error) {
 	if v6 != "" {
 		return nil, plan.Failf("InvalidSetting", "the pod range %s is IPv6, and this add-on sets Calico up for IPv4 only", v6).Thenf("choose flannel, or install Calico yourself")
 	}
+	detection, err := j.calicoDetection(ctx)
+	if err != nil {
+		return nil, err
+	}
 	objects, err := j.manifests(ctx, settings.Release, variant)
 	if err != nil {
 		return nil, err
 	}
 	return objects, j.unexpected(editPod(objects, "DaemonSet", "calico-node", "calico-node", func(_ *corev1.PodSpec, container *corev1.Container) {
-		setEnv(container, map[string]string{"CALICO_IPV4POOL_CIDR": v4, "IP_AUTODETECTION_METHOD": "kubernetes-internal-ip"})
+		setEnv(container, map[string]string{"CALICO_IPV4POOL_CIDR": v4, detectionVariable: detection})
 		if variant == 0 {
 			// Upstream's CrossSubnet sends bare pod packets within a subnet, which Hetzner's networks drop.
 			setEnv(container, map[string]string{"CALICO_IPV4POOL_VXLAN": "Always"})
 		}
 	}))
+}
+
+const (
+	detectionVariable = "IP_AUTODETECTION_METHOD"
+	// publicGateway is what the public interface of every Hetzner server leads to.
+	publicGateway = "172.31.1.1"
+)
+
+// calicoDetection returns how Calico finds each Node's address. A cloud controller with no network gives Nodes no InternalIP.
+func (j *job) calicoDetection(ctx context.Context) (string, error) {
+	controller, err := j.controllerSettings(ctx)
+	if err != nil {
+		return "", err
+	}
+	chosen, err := j.choosePodInterface(ctx)
+	switch {
+	case chosen.towards.IsValid():
+		return "can-reach=" + chosen.towards.String(), err
+	case chosen.defaultRoute, controller != nil && controller.Network == "":
+		return "can-reach=" + publicGateway, err
+	default:
+		return "kubernetes-internal-ip", err
+	}
 }
 
 func refuseOtherCNI(ctx context.Context, j *job) error {
@@ -124,6 +172,10 @@ func refuseOtherCNI(ctx context.Context, j *job) error {
 	for _, node := range nodes {
 		if isK3s(node) && node.Annotations["flannel.alpha.coreos.com/backend-type"] != "" && len(own) == 0 {
 			return plan.Failf("OtherCNI", "Node %s runs the flannel that is built into k3s, which --flannel-backend=none turns off", node.Name).Thenf(next)
+		}
+		if isK3s(node) && j.name == flannelName && len(own) == 0 {
+			return plan.Failf("UnsupportedCluster", "Node %s runs k3s, which without its own flannel lacks the plugins bridge and portmap that this one needs", node.Name).
+				Thenf("use the flannel that is built into k3s, or calico")
 		}
 	}
 	return err

@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -24,6 +25,23 @@ func Install(ctx context.Context, client *kube.Client, request Request) (*plan.P
 	if err != nil {
 		return nil, nil, err
 	}
+	return r.install(ctx)
+}
+
+// InstallBesideHosts is Install for a run that also joins hosts. It returns what the add-ons will need of their addresses.
+func InstallBesideHosts(ctx context.Context, client *kube.Client, request Request) (*plan.Plan, addressing.Rules, error) {
+	r, err := newRun(ctx, client, request)
+	if err != nil {
+		return nil, addressing.Rules{}, err
+	}
+	p, _, err := r.install(ctx)
+	if err != nil {
+		return nil, addressing.Rules{}, err
+	}
+	return p, r.rules(ctx), nil
+}
+
+func (r *run) install(ctx context.Context) (*plan.Plan, []Difference, error) {
 	jobs, err := r.jobs()
 	if err != nil {
 		return nil, nil, err
@@ -39,6 +57,7 @@ func Install(ctx context.Context, client *kube.Client, request Request) (*plan.P
 			refused = append(refused, &plan.Task{Step: plan.Step{Target: j.target(), Action: plan.Install}, Problem: err})
 			continue
 		}
+		j.accept()
 		maps.Copy(shared, j.shared)
 		viable = append(viable, i)
 	}

@@ -43,6 +43,8 @@ type run struct {
 	records    map[string]*record
 	source     source
 	plan       plan.Plan
+	// ccm has the settings of hcloud-ccm, once this run is known to install it.
+	ccm *clusterfile.CCM
 
 	nodes     lazy[[]*corev1.Node]
 	workloads lazy[[]*workload]
@@ -194,7 +196,7 @@ func rank(object *kube.Object) int {
 
 // manifests returns the objects of upstream's files with these numbers.
 func (j *job) manifests(ctx context.Context, release clusterfile.Release, numbers ...int) (bundle.Objects, error) {
-	pin, err := pinFor(j.name, j.kubernetes, release)
+	pin, err := j.pin(release)
 	if err != nil {
 		return nil, err
 	}

@@ -144,8 +144,13 @@ func (c *cluster) csi(more ...string) []string {
 	return append(c.release("hcloud-csi", "v9.0.0", csiManifest("volumeBindingMode: WaitForFirstConsumer")), more...)
 }
 
-// pools returns the arguments that install the autoscaler with these settings.
+// pools returns the arguments that install the autoscaler with these settings, in a cluster that shows signs of a cloud controller.
 func (c *cluster) pools(settings string) []string {
+	c.Ensure(with(testenv.Node("dedicated", "192.0.2.200"), "spec.providerID", "hrobot://1"))
+	return c.poolsAlone(settings)
+}
+
+func (c *cluster) poolsAlone(settings string) []string {
 	path := filepath.Join(c.from, "cluster.yaml")
 	testenv.Must(c.T, os.WriteFile(path, []byte("name: prod\naddons:\n  cluster-autoscaler: {"+settings+"}"), 0o600))
 	return []string{"cluster-autoscaler", "-f", path}

@@ -1,12 +1,15 @@
 package addons
 
 import (
+	"context"
+	"encoding/json"
 	"math"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -51,7 +54,8 @@ func pins() []pin {
 			"793f4168c25d013754a977fb8b140a4414228ece74cf61ad86f0e3ca3b667a75", "74ab21e59a7619487cd03fcdc8f6d9bf19fc8742a9d268485d04cd5b1a185667",
 		}},
 		{flannelName, "v0.28.9", 29, open, []string{"e875824be2f552b45711dbda91af81b17eb961d00025d914d9fef18fad8f09c0"}},
-		{calicoName, "v3.32.1", 29, open, []string{"c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566", "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"}},
+		// Its CRDs use the CEL function isCIDR.
+		{calicoName, "v3.32.1", 31, open, []string{"c2ab4f9a4ecde01d66e6f040d6745cd7f174d5ded573164c809ffb9f40a9d566", "a1df919d9721cf667accdc3e72848911b0cb25cfab7d2478ad0c996302c95744"}},
 		{autoscalerName, "v1.36.1", 36, 36, nil},
 		{autoscalerName, "v1.35.2", 35, 35, nil},
 		{autoscalerName, "v1.34.5", 34, 34, nil},
@@ -88,6 +92,58 @@ func pinFor(addon string, kubernetes *version.Version, chosen clusterfile.Releas
 	default:
 		return own, nil
 	}
+}
+
+// pin is pinFor, except that an installed add-on stays at its release on a minor that has no pin.
+// The rest of an install, such as the renewal of the pools' join token, then goes on working.
+func (j *job) pin(chosen clusterfile.Release) (pin, error) {
+	wanted, err := pinFor(j.name, j.kubernetes, chosen)
+	if err == nil || j.old == nil || plan.ReasonOf(err) != "UnsupportedVersion" {
+		return wanted, err
+	}
+	installed, unknown := pinFor(j.name, j.kubernetes, clusterfile.Release{Version: j.old.Version})
+	if unknown != nil {
+		return wanted, err
+	}
+	j.warn("%v, so it stays at %s", err, installed.version)
+	return installed, nil
+}
+
+// CheckUpgrade returns an error unless each add-on of the cluster and of the file has a release for the file's Kubernetes version.
+func CheckUpgrade(ctx context.Context, client *kube.Client, file *clusterfile.Cluster) error {
+	r, err := newRun(ctx, client, Request{File: file})
+	if err != nil {
+		return err
+	}
+	target, inFile := version.MustParseGeneric(file.KubernetesVersion), settingsIn(file)
+	if target.Minor() == r.kubernetes.Minor() {
+		return nil
+	}
+	var problems plan.Problems
+	for _, a := range catalog() {
+		if inFile[a.name] == nil && r.records[a.name] == nil {
+			continue
+		}
+		j := r.job(a, inFile[a.name], nil)
+		settings, err := j.record.settings(a.name)
+		if err != nil {
+			return err
+		}
+		_, err = pinFor(a.name, target, releaseIn(settings, a.name))
+		if err != nil && plan.ReasonOf(err) == "UnsupportedVersion" {
+			problems.Add(plan.Failf("UnsupportedVersion", "%w", err).
+				Thenf("update the plugin, or set addons.%s.version in the file to a release that works with that minor", a.name))
+		}
+	}
+	return problems.Err()
+}
+
+// releaseIn returns the release that an add-on's settings name, if any.
+func releaseIn(settings clusterfile.Addons, addon string) clusterfile.Release {
+	var releases map[string]clusterfile.Release
+	encoded, _ := json.Marshal(settings) // These types always encode, and decode again.
+	_ = json.Unmarshal(encoded, &releases)
+	return releases[addon]
 }
 
 // file returns the nth of the release's manifests. A user may give the hash of just the variant that is used.

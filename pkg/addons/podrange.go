@@ -79,14 +79,6 @@ func isK3s(node *corev1.Node) bool {
 	return strings.Contains(node.Status.NodeInfo.KubeletVersion, "+k3s")
 }
 
-func joinRanges(ranges []netip.Prefix) string {
-	texts := make([]string, len(ranges))
-	for i, prefix := range ranges {
-		texts[i] = prefix.String()
-	}
-	return strings.Join(texts, ",")
-}
-
 // byFamily returns each family's range, or "".
 func byFamily(ranges []netip.Prefix) (v4, v6 string) {
 	for _, prefix := range ranges {

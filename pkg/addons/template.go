@@ -6,6 +6,7 @@ import (
 
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -32,6 +33,7 @@ func Template(ctx context.Context, client *kube.Client, request Request, withTok
 			shared = labels.Merge(labels.Merge(shared, j.shared), labels.Set{tokenKey: ""})
 		}
 		all = append(all, objects...)
+		j.accept()
 	}
 	for _, warning := range r.plan.Warnings {
 		warn(warning)
@@ -50,10 +52,11 @@ func Template(ctx context.Context, client *kube.Client, request Request, withTok
 }
 
 // Preflight checks what can be checked for a cluster that does not exist yet.
-func Preflight(ctx context.Context, request Request) error {
+// It returns what the add-ons will need of the Nodes' addresses.
+func Preflight(ctx context.Context, request Request) (addressing.Rules, error) {
 	r, err := newRun(ctx, nil, request)
 	if err != nil {
-		return err
+		return addressing.Rules{}, err
 	}
 	jobs, err := r.jobs()
 	var problems plan.Problems
@@ -64,6 +67,11 @@ func Preflight(ctx context.Context, request Request) error {
 			err = j.checkOutside(ctx, objects)
 		}
 		problems.Add(err)
+		j.accept()
 	}
-	return problems.Err()
+	if len(problems) > 0 {
+		return r.cniRules(), problems
+	}
+	rules := r.rules(ctx)
+	return rules, rules.Unknown
 }

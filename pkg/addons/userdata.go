@@ -108,7 +108,10 @@ func (u *userData) privateRange(ctx context.Context) (netip.Prefix, error) {
 		return netip.Prefix{}, err
 	}
 	network, err := project.Network(ctx, u.settings.Autoscaler.Network)
-	return network.Range, err
+	if err != nil {
+		return netip.Prefix{}, err
+	}
+	return network.Range, nil
 }
 
 // poolToken returns the token that the inventory lists, or nil if it is gone.

@@ -18,26 +18,31 @@ import (
 
 // Apply plans to make the cluster, or to bring it in line with the file. It never removes a host.
 func (c *Cluster) Apply(ctx context.Context, request addons.Request) (*plan.Plan, error) {
-	request.File, request.Wait = c.File, true
+	request.File, request.Wait = c.File, !c.lacksPodNetwork()
 	charts, err := c.readCharts()
 	if err != nil {
 		return nil, err
 	}
-	begin := c.grow
+	addonsStep := &addonsStep{Cluster: c, request: request}
+	var steps node.Steps
+	var initialized *plan.Task
 	if c.IsNew() {
-		begin = c.found
+		steps, initialized, err = c.found(ctx, request)
+	} else {
+		steps, addonsStep.inner, err = c.grow(ctx, request)
 	}
-	steps, initialized, err := begin(ctx, request)
 	if err != nil {
 		return nil, err
 	}
 	c.PlanMarks(steps)
-	installed, err := c.planAddons(ctx, request, initialized)
-	if err != nil {
-		return nil, err
+	addonsStep.plan(initialized)
+	earlier := len(c.Plan.Stages)
+	dns := c.planWaits(ctx, steps, initialized)
+	err = c.planCharts(ctx, charts, initialized, dns)
+	for _, stage := range c.Plan.Stages[earlier:] {
+		addonsStep.needPods(stage.Tasks...)
 	}
-	dns := c.planWaits(ctx, steps, initialized, installed)
-	return &c.Plan, c.planCharts(ctx, charts, initialized, installed, dns)
+	return &c.Plan, err
 }
 
 // IsNew reports whether an apply would have to initialize the cluster.
@@ -45,6 +50,10 @@ func (c *Cluster) IsNew() bool { return len(c.members) == 0 }
 
 // found plans a new cluster. Any doubt stops all of it, since an endpoint and a CA are for good.
 func (c *Cluster) found(ctx context.Context, request addons.Request) (steps node.Steps, initialized *plan.Task, err error) {
+	var addonsErr error
+	c.Cluster.ExternalCloud = c.File.Addons.CCM != nil
+	c.Addressing, addonsErr = addons.Preflight(ctx, request)
+	c.FindServers()
 	first := c.controlPlanes()[0]
 	if i := slices.IndexFunc(c.Hosts, func(h *node.Host) bool { return h.State == node.HalfInitialized }); i >= 0 {
 		first = c.Hosts[i]
@@ -71,8 +80,8 @@ func (c *Cluster) found(ctx context.Context, request addons.Request) (steps node
 		}
 	}
 	slices.SortFunc(gate, func(a, b *plan.Task) int { return a.Target.Compare(b.Target) })
-	if err := addons.Preflight(ctx, request); err != nil {
-		gate = append(gate, &plan.Task{Step: plan.Step{Target: c.addonsTarget(), Action: plan.Verify}, Problem: err})
+	if addonsErr != nil {
+		gate = append(gate, &plan.Task{Step: plan.Step{Target: c.addonsTarget(), Action: plan.Verify}, Problem: addonsErr})
 		c.Plan.Add("Check the add-ons", gate[len(gate)-1])
 	}
 
@@ -128,7 +137,9 @@ func (c *Cluster) initialize(ctx context.Context, first *node.Host) error {
 }
 
 func (c *Cluster) remember(record *kubeadm.Record) {
-	record.Name, record.Packages, record.ExternalCloud = c.Cluster.Name, c.Cluster.Packages, c.Cluster.ExternalCloud
+	record.Name, record.Packages = c.Cluster.Name, c.Cluster.Packages
+	// A wrong record stays for as long as a Node needs repair because of it.
+	record.ExternalCloud = c.Cluster.ExternalCloud || len(c.leftWaitingInVain()) > 0
 	// With an endpoint of the user's own, a balancer left out of the file is no longer ours to keep.
 	if c.Balancer == nil {
 		record.Balancer = nil
@@ -137,11 +148,32 @@ func (c *Cluster) remember(record *kubeadm.Record) {
 	}
 }
 
-// grow plans for a cluster that exists. A host's problem stops only that host.
-func (c *Cluster) grow(ctx context.Context, _ addons.Request) (node.Steps, *plan.Task, error) {
+// leftWaitingInVain names the Nodes that wait for a cloud controller in vain, and that this run cannot repair.
+func (c *Cluster) leftWaitingInVain() (names []string) {
+	for _, n := range c.Nodes {
+		repairs := func(h *node.Host) bool { return h.Node == n && len(h.Problems) == 0 }
+		if c.WaitsInVain(n) && !slices.ContainsFunc(c.Hosts, repairs) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
+}
+
+// grow plans for a cluster that exists, and returns the add-ons' own plan too. A host's problem stops only that host.
+func (c *Cluster) grow(ctx context.Context, request addons.Request) (steps node.Steps, addonsPlan *plan.Plan, err error) {
 	if err := cmp.Or(c.apiErr, c.etcdErr, c.checkFixed()); err != nil {
 		return nil, nil, err
 	}
+	// New Nodes wait for a cloud controller only if there will be one, so the add-ons are planned first.
+	if addonsPlan, c.Addressing, err = addons.InstallBesideHosts(ctx, c.Client, request); err != nil {
+		return nil, nil, err
+	}
+	external, err := c.UsesExternalCloud(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	c.Cluster.ExternalCloud = external || c.Addressing.InstallsController
+	c.FindServers()
 	c.Check()
 	c.CheckControlPlaneJoins()
 	c.reportDrift()
@@ -150,11 +182,17 @@ func (c *Cluster) grow(ctx context.Context, _ addons.Request) (node.Steps, *plan
 	if err := c.PlanTokenSweep(ctx); err != nil {
 		return nil, nil, err
 	}
-	steps := c.PlanPreparation()
-	c.Plan.Add("Record", node.Present(c.Record(c.remember))...)
+	steps = c.PlanPreparation()
+	var repairs []*plan.Task
+	for _, h := range c.Hosts {
+		if c.WaitsInVain(h.Node) {
+			repairs = append(repairs, steps[h])
+		}
+	}
+	c.Plan.Add("Record", node.Present(c.Record(c.remember, repairs...))...)
 	c.Plan.Add("Balance", node.Present(c.Balance(c.Serving()))...)
 	c.PlanJoins(steps, nil)
-	return steps, nil, nil
+	return steps, addonsPlan, nil
 }
 
 // checkFixed refuses a file that differs in what cannot change.
@@ -188,6 +226,9 @@ func (c *Cluster) reportDrift() {
 		if missing := c.missingSANs(h); len(missing) > 0 {
 			c.Warnf(h, "its certificate lacks %s; run `kubectl machines cluster renew-certs`", strings.Join(missing, ", "))
 		}
+	}
+	if waiting := c.leftWaitingInVain(); len(waiting) > 0 {
+		c.Plan.Warn("waiting for a cloud controller that the cluster does not have: " + plan.Listed(waiting, ", ") + "; `kubectl machines node add HOST` repairs such a Node")
 	}
 	if unlisted := c.unlisted(); len(unlisted) > 0 {
 		c.Plan.Warn("not in the file, and left alone: " + plan.Listed(unlisted, ", ") + "; `kubectl machines node remove` removes a Node")

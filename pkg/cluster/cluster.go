@@ -55,7 +55,7 @@ func Look(ctx context.Context, access node.Access, file *clusterfile.Cluster, wi
 	if err := c.identify(ctx); err != nil {
 		return nil, err
 	}
-	c.Cluster.Packages, c.Cluster.ExternalCloud = file.Packages, c.Cluster.ExternalCloud || file.Addons.CCM != nil
+	c.Cluster.Packages = file.Packages
 	c.Classify(c.Hosts...)
 	return c, nil
 }

@@ -75,6 +75,9 @@ func (c *Cluster) hostStatus(h *node.Host) HostStatus {
 	if h.Joins() || h.State == node.Fresh {
 		h.Refuse("NotJoined", apply, "it is %s", h.State)
 	}
+	if h.State == node.Joined && len(h.Repairs) > 0 {
+		h.Refuse("NeedsRepair", apply, "an apply has yet to %s", strings.Join(h.Repairs, ", and to "))
+	}
 	if h.Node != nil && h.IsNode() && h.State != node.Foreign {
 		s.Node, s.Version = c.checkNode(h), h.Node.Status.NodeInfo.KubeletVersion
 	} else if h.State == node.Joined && c.Client != nil {
@@ -114,7 +117,7 @@ func (c *Cluster) checkNode(h *node.Host) string {
 	if h.Node.Annotations[node.CordonedAnnotation] != "" {
 		h.Refuse("Cordoned", "run that command again", "an upgrade or a removal has left it cordoned")
 	}
-	switch cause := node.NotReady(h.Node); {
+	switch cause := node.TakesNoPods(h.Node); {
 	case cause != "":
 		h.Refuse("NotReady", fmt.Sprintf("see `kubectl describe node %s`", h.Node.Name), "its Node is not ready: %s", cause)
 		return "NotReady"

@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/version"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
@@ -26,6 +27,11 @@ func (c *Cluster) Upgrade(ctx context.Context, drain node.Drain, batch int) (*pl
 	}
 	if err := c.checkSkew(); err != nil {
 		return nil, err
+	}
+	if c.Cluster.Version != c.File.KubernetesVersion {
+		if err := addons.CheckUpgrade(ctx, c.Client, c.File); err != nil {
+			return nil, err
+		}
 	}
 	from := c.Cluster.Version
 	c.Cluster.Version = c.File.KubernetesVersion
@@ -149,7 +155,8 @@ func (c *Cluster) checkUpgrade(ctx context.Context, h *node.Host, drain node.Dra
 	if !c.behind(h) {
 		return h.Node.Annotations[node.CordonedAnnotation] != ""
 	}
-	if c.CheckVersion(h); len(c.Nodes) > 1 {
+	c.CheckUpgrade(h)
+	if len(c.Nodes) > 1 {
 		_, err := drain.Check(ctx, c.Client, h.NodeName())
 		h.Problems.Add(err)
 	}
@@ -165,7 +172,7 @@ func (c *Cluster) behind(h *node.Host) bool {
 
 func (c *Cluster) download(h *node.Host, needs []*plan.Task) *plan.Task {
 	archives := c.MissingImages(h)
-	details, packages := node.Imports(archives), !c.Cluster.Packages.Preinstalled && c.behind(h)
+	details, packages := slices.Concat(h.Repairs, node.Imports(archives)), !c.Cluster.Packages.Preinstalled && c.behind(h)
 	if packages {
 		details = append(details, "download the packages")
 	}
@@ -173,6 +180,11 @@ func (c *Cluster) download(h *node.Host, needs []*plan.Task) *plan.Task {
 		return nil
 	}
 	return h.Task(plan.Prepare, strings.Join(details, ", "), func(ctx context.Context) error {
+		if len(h.Repairs) > 0 {
+			if err := h.Change(ctx, kubeadm.Repair(c.Cluster)); err != nil {
+				return err
+			}
+		}
 		if packages {
 			if err := h.Change(ctx, kubeadm.Download(c.Cluster)); err != nil {
 				return err
@@ -193,6 +205,9 @@ func (c *Cluster) upgrade(h *node.Host, drain node.Drain, first bool, needs ...*
 	name, behind := h.NodeName(), c.behind(h) || first
 	drain.Unfit = h.Mark.Stage == kubeadm.Upgrading
 	detail := fmt.Sprintf("%s to %s", h.Node.Status.NodeInfo.KubeletVersion, c.Cluster.Version)
+	if !c.Cluster.Packages.Preinstalled {
+		detail += ", containerd " + h.Containerd + " to the latest package"
+	}
 	if !behind {
 		detail = "uncordon"
 	} else if len(c.Nodes) > 1 {

@@ -31,9 +31,15 @@ func (c *Cluster) checkDNS(ctx context.Context) error {
 	return bundle.Fault(ctx, c.Client, live, "scale it up again")
 }
 
+// lacksPodNetwork is true where the user has yet to bring a CNI, so that there is nothing to wait for.
+func (c *Cluster) lacksPodNetwork() bool {
+	hasCNI := func(h *node.Host) bool { return h.Facts != nil && h.HasCNI() }
+	return c.File.Network.CNI == clusterfile.NoCNI && !slices.ContainsFunc(c.Hosts, hasCNI)
+}
+
 // planWaits returns the wait for DNS, if there is one.
 func (c *Cluster) planWaits(ctx context.Context, steps node.Steps, needs ...*plan.Task) (dns *plan.Task) {
-	if c.File.Network.CNI == clusterfile.NoCNI && !slices.ContainsFunc(c.Hosts, func(h *node.Host) bool { return h.Facts != nil && h.HasCNI() }) {
+	if c.lacksPodNetwork() {
 		c.Plan.Warn("with cni: none, the Nodes and DNS are ready only once you have installed a pod network")
 		return nil
 	}

@@ -121,10 +121,10 @@ func (p *Packages) UnmarshalJSON(data []byte) error {
 
 // Host is a machine.
 type Host struct {
-	Name    string            `json:"name,omitempty" doc:"The Node's name. Default: the host's own name, in lower case"`
+	Name    string            `json:"name,omitempty" doc:"The Node's name. Default: the host's own name in lower case, or with hcloud-ccm its server's"`
 	Address string            `json:"address,omitempty" doc:"[USER@]HOST[:PORT], or a name from ssh_config"`
 	Local   bool              `json:"local,omitempty" doc:"This computer, in place of an address"`
-	NodeIP  string            `json:"nodeIP,omitempty" doc:"The address for the cluster's own traffic. Default: that of the default route"`
+	NodeIP  string            `json:"nodeIP,omitempty" doc:"The address for the cluster's own traffic. Default: that in hcloud-ccm's network, else that of the default route"`
 	Roles   []Role            `json:"roles,omitempty" doc:"control-plane, worker (default) or both; or load-balancer"`
 	Labels  map[string]string `json:"labels,omitempty" doc:"The Node's labels"`
 	Taints  []string          `json:"taints,omitempty" doc:"The Node's taints, as KEY[=VALUE]:EFFECT"`

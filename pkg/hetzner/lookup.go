@@ -34,24 +34,33 @@ func find[T any](ctx context.Context, p *Project, kind, name string, get func(co
 	return found, nil
 }
 
-// Network is a private network's ranges.
+// Network is a private network.
 type Network struct {
+	ID      int64
+	Name    string
 	Range   netip.Prefix
 	Subnets []netip.Prefix
+	// Zones are those in which it has a subnet.
+	Zones []string
 }
 
-// Network looks up a network by name or ID.
-func (p *Project) Network(ctx context.Context, name string) (Network, error) {
+// Network looks up a network by name or ID. It returns nil for no name.
+func (p *Project) Network(ctx context.Context, name string) (*Network, error) {
+	if name == "" {
+		return nil, nil
+	}
 	found, err := find(ctx, p, "network", name, p.client.Network.Get)
 	if err != nil {
-		return Network{}, err
+		return nil, err
 	}
-	var network Network
+	network := &Network{ID: found.ID, Name: found.Name}
 	network.Range, _ = netip.ParsePrefix(found.IPRange.String())
 	for _, subnet := range found.Subnets {
 		prefix, _ := netip.ParsePrefix(subnet.IPRange.String())
 		network.Subnets = append(network.Subnets, prefix)
+		network.Zones = append(network.Zones, string(subnet.NetworkZone))
 	}
+	network.Zones = slices.Compact(slices.Sorted(slices.Values(network.Zones)))
 	return network, nil
 }
 
@@ -67,10 +76,13 @@ func (p *Project) CheckSSHKey(ctx context.Context, name string) error {
 	return err
 }
 
-// CheckLocation returns an error unless there is a location of that name.
-func (p *Project) CheckLocation(ctx context.Context, name string) error {
-	_, err := find(ctx, p, "location", name, p.client.Location.Get)
-	return err
+// ZoneOf returns the network zone of a location, or an error if there is no such location.
+func (p *Project) ZoneOf(ctx context.Context, location string) (string, error) {
+	found, err := find(ctx, p, "location", location, p.client.Location.Get)
+	if err != nil {
+		return "", err
+	}
+	return string(found.NetworkZone), nil
 }
 
 // CheckImage looks for an image as the autoscaler does: by name or ID, then as a label selector for snapshots.

@@ -4,8 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"maps"
-	"net"
+	"net/netip"
 	"slices"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -20,17 +21,21 @@ type Server struct {
 	Name   string
 	Labels map[string]string
 
-	addresses []net.IP
-	ipv6      *net.IPNet
+	// IPv4 and IPv6 are public. Either is invalid if the server has none.
+	IPv4 netip.Addr
+	IPv6 netip.Prefix
+	// Private has its address in each network, by the network's ID.
+	Private map[int64]netip.Addr
 }
 
 func newServer(s *hcloud.Server) *Server {
-	server := &Server{ID: s.ID, Name: s.Name, Labels: s.Labels, ipv6: s.PublicNet.IPv6.Network}
+	server := &Server{ID: s.ID, Name: s.Name, Labels: s.Labels, Private: map[int64]netip.Addr{}}
+	server.IPv6, _ = netip.ParsePrefix(s.PublicNet.IPv6.Network.String())
 	if !s.PublicNet.IPv4.IsUnspecified() {
-		server.addresses = []net.IP{s.PublicNet.IPv4.IP}
+		server.IPv4, _ = netip.ParseAddr(s.PublicNet.IPv4.IP.String())
 	}
 	for _, private := range s.PrivateNet {
-		server.addresses = append(server.addresses, private.IP)
+		server.Private[private.Network.ID], _ = netip.ParseAddr(private.IP.String())
 	}
 	return server
 }
@@ -44,25 +49,34 @@ func (s *Server) Runs(node *corev1.Node) bool {
 		return id == s.ID
 	}
 	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
-		ip := net.ParseIP(address.Address)
-		return ip != nil && (slices.ContainsFunc(s.addresses, ip.Equal) || (s.ipv6 != nil && s.ipv6.Contains(ip)))
+		ip, err := netip.ParseAddr(address.Address)
+		return err == nil && (ip == s.IPv4 || s.IPv6.Contains(ip) || slices.Contains(slices.Collect(maps.Values(s.Private)), ip))
 	})
 }
 
 // Servers is a project's servers, as they were when first asked for.
 type Servers struct {
 	byName      map[string]*Server
-	providerIDs map[string]bool
+	providerIDs map[string]*Server
 	byLabel     map[[2]string][]*Server
 }
 
 // Named returns the server of that name, or nil. Names are unique in a project.
 func (s *Servers) Named(name string) *Server { return s.byName[name] }
 
-// Has looks for a Node's server as the cloud controller does: by its provider ID, or else by its name.
-func (s *Servers) Has(node *corev1.Node) bool {
-	return s.providerIDs[node.Spec.ProviderID] || (node.Spec.ProviderID == "" && s.byName[node.Name] != nil)
+// All yields the servers in no order.
+func (s *Servers) All() iter.Seq[*Server] { return maps.Values(s.byName) }
+
+// Of returns a Node's server, or nil. It looks as the cloud controller does: by the provider ID, or else by the name.
+func (s *Servers) Of(node *corev1.Node) *Server {
+	if node.Spec.ProviderID == "" {
+		return s.byName[node.Name]
+	}
+	return s.providerIDs[node.Spec.ProviderID]
 }
+
+// Has reports whether a Node has a server.
+func (s *Servers) Has(node *corev1.Node) bool { return s.Of(node) != nil }
 
 // Labelled returns the servers that have the label.
 func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]string{key, value}] }
@@ -75,7 +89,7 @@ func (p *Project) Servers(ctx context.Context) (*Servers, error) {
 // listServers sorts by ID, so a server created meanwhile lands on the last page. A deletion moves a
 // server back onto a page that has been read, so then it starts again.
 func (p *Project) listServers(ctx context.Context) (*Servers, error) {
-	servers, total := &Servers{providerIDs: map[string]bool{}, byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}, 0
+	servers, total := &Servers{providerIDs: map[string]*Server{}, byName: map[string]*Server{}, byLabel: map[[2]string][]*Server{}}, 0
 	for options := (hcloud.ServerListOpts{ListOpts: hcloud.ListOpts{Page: 1, PerPage: 50}, Sort: []string{"id"}}); options.Page != 0; {
 		page, response, err := p.client.Server.List(ctx, options)
 		if err != nil {
@@ -97,7 +111,7 @@ func (s *Servers) add(server *Server) {
 	if s.byName[server.Name] != nil {
 		return
 	}
-	s.byName[server.Name], s.providerIDs[fmt.Sprintf("hcloud://%d", server.ID)] = server, true
+	s.byName[server.Name], s.providerIDs[fmt.Sprintf("hcloud://%d", server.ID)] = server, server
 	for key, value := range server.Labels {
 		s.byLabel[[2]string{key, value}] = append(s.byLabel[[2]string{key, value}], server)
 	}

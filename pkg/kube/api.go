@@ -12,6 +12,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/json"
@@ -29,6 +30,8 @@ type API[T any] struct {
 	dryRun   bool
 	metaOnly bool
 	pageSize int
+	// fieldSelector narrows lists.
+	fieldSelector string
 	// subresource is empty, or holds the one that patches go to.
 	subresource []string
 }
@@ -41,6 +44,12 @@ func For[T any](client *Client, kind schema.GroupVersionKind, plural string) API
 // DryRun returns an API whose writes the server judges but does not store.
 func (a API[T]) DryRun() API[T] {
 	a.dryRun = true
+	return a
+}
+
+// Where returns the API with lists narrowed to the objects whose fields match.
+func (a API[T]) Where(selector fields.Selector) API[T] {
+	a.fieldSelector = selector.String()
 	return a
 }
 
@@ -94,7 +103,11 @@ func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func
 	var visiting errgroup.Group // One page is visited while the server makes the next.
 	visiting.SetLimit(1)
 	err := a.pages(ctx, func() *rest.Request {
-		return a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("labelSelector", selector).SetHeader("Accept", accept)
+		request := a.request("GET", namespace).Param("limit", strconv.Itoa(a.pageSize)).Param("labelSelector", selector)
+		if a.fieldSelector != "" {
+			request.Param("fieldSelector", a.fieldSelector)
+		}
+		return request.SetHeader("Accept", accept)
 	}, func(body []byte) (string, error) {
 		var page struct {
 			Metadata metav1.ListMeta      `json:"metadata"`

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -25,10 +24,8 @@ func Open(ctx context.Context, access Access, client *kube.Client) (f *Fleet, er
 	if err := f.Survey(ctx); err != nil {
 		return nil, err
 	}
-	// A cloud controller may have come without us.
-	f.Cluster.ExternalCloud = f.Cluster.ExternalCloud ||
-		len(f.Nodes) > 0 && !slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool { return !strings.HasPrefix(node.Spec.ProviderID, "hcloud://") })
-	return f, nil
+	f.Cluster.ExternalCloud, err = f.UsesExternalCloud(ctx)
+	return f, err
 }
 
 // Add plans to join hosts. Workers need nothing but the API.
@@ -57,6 +54,12 @@ func (f *Fleet) Add(ctx context.Context, hosts []clusterfile.Host) (*plan.Plan, 
 		f.findBalancer(ctx)
 	}
 	f.Classify(f.Hosts...)
+	f.FindServers()
+	for _, h := range f.Hosts {
+		if h.State == Joined {
+			h.podTrouble = f.networkPodTrouble(ctx, h.NodeName())
+		}
+	}
 	f.Check()
 	f.CheckControlPlaneJoins()
 	f.Describe()
@@ -68,7 +71,7 @@ func (f *Fleet) Add(ctx context.Context, hosts []clusterfile.Host) (*plan.Plan, 
 	f.Plan.Add("Record", Present(f.Record(func(*kubeadm.Record) {}))...)
 	f.Plan.Add("Balance", Present(f.Balance(f.Serving()))...)
 	f.PlanJoins(steps, nil)
-	if slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool { return NotReady(node) == "" }) {
+	if f.Addressing.CNI != "" || slices.ContainsFunc(f.Nodes, func(node *corev1.Node) bool { return NotReady(node) == "" }) {
 		f.Plan.Add("Wait", f.Waits(steps)...)
 	} else {
 		f.Plan.Warn("no Node is ready, as when there is no pod network yet, so the new ones are not waited for")

@@ -3,7 +3,6 @@ package node
 import (
 	"cmp"
 	"fmt"
-	"net/netip"
 	"slices"
 	"strings"
 	"time"
@@ -39,12 +38,17 @@ func (f *Fleet) Check() {
 			f.checkMachine(h)
 			f.checkNetwork(h)
 			f.checkIdentity(h)
-			if f.CheckVersion(h); h.Node == nil {
+			f.checkVersion(h)
+			f.checkContainerd(h)
+			f.warnOfFirewall(h)
+			f.warnOfPublicVXLAN(h)
+			if h.Node == nil {
 				newNodes++
 				f.checkRoom(h, len(f.Nodes)+newNodes)
 			}
 		case h.State == Joined:
 			f.checkDrift(h)
+			f.checkInitialization(h)
 		}
 		if h.Is(clusterfile.LoadBalancer) && h.Facts != nil {
 			f.checkBalancer(h)
@@ -81,9 +85,9 @@ func (f *Fleet) checkMachine(h *Host) {
 	if h.Skew.Abs() > mostSkew {
 		h.Refuse("ClockSkew", "set the clock that is wrong, as with `timedatectl set-ntp true`", "its clock and this computer's differ by %s", h.Skew.Abs())
 	}
-	ports, open := []int{10250}, "10250/tcp, 30000-32767/tcp"
+	ports := []int{10250}
 	if h.Is(clusterfile.ControlPlane) {
-		ports, open = append(ports, 6443, 2379, 2380, 10257, 10259), "6443/tcp, 2379-2380/tcp, "+open
+		ports = append(ports, 6443, 2379, 2380, 10257, 10259)
 		if h.CPUs < fewestCPUs || h.MemoryMB < leastMemory {
 			h.Refuse("UnfitHost", "use a larger host", "it has %s and %d MB, and a control plane needs %d and %d MB", plan.Count(h.CPUs, "CPU"), h.MemoryMB, fewestCPUs, leastMemory)
 		}
@@ -93,19 +97,18 @@ func (f *Fleet) checkMachine(h *Host) {
 			h.Refuse("PortInUse", "stop what `ss -tlnp` shows there", "something listens on port %d", port)
 		}
 	}
-	if h.Firewall != "" {
-		f.Warnf(h, "%s is active, and is left as it is; open %s, and 8472/udp for flannel or 4789/udp for calico", h.Firewall, open)
-	}
 }
 
-// CheckVersion finds out whether the host can get the cluster's version, and run it.
-func (f *Fleet) CheckVersion(h *Host) {
+// checkVersion finds out whether the host can get the cluster's version, and run it.
+func (f *Fleet) checkVersion(h *Host) {
 	version := f.Cluster.Version
 	if h.Has("cgroup-v1") && f.Cluster.AtLeast("1.35") {
 		h.Refuse("UnfitHost", "boot it with systemd.unified_cgroup_hierarchy=1", "it uses cgroup v1, which Kubernetes %s refuses", version)
 	}
 	switch {
 	case h.HasPackages(f.Cluster):
+	case f.Cluster.Packages.Preinstalled && f.Cluster.NeedsConntrack() && !h.Has("conntrack"):
+		h.Refuse("MissingPackages", "install it, or set packages to install", "packages are to be preinstalled, and kubeadm %s needs conntrack", version)
 	case f.Cluster.Packages.Preinstalled:
 		h.Refuse("MissingPackages", "install them, or set packages to install", "packages are to be preinstalled, and it needs containerd, curl, and kubeadm and kubelet %s; it has kubeadm %s and kubelet %s",
 			version, cmp.Or(h.Kubeadm, "none"), cmp.Or(h.Kubelet, "none"))
@@ -114,30 +117,26 @@ func (f *Fleet) CheckVersion(h *Host) {
 	}
 }
 
-func (f *Fleet) checkNetwork(h *Host) {
-	services, _ := clusterfile.Ranges(f.Cluster.ServiceCIDR)
-	pods, _ := clusterfile.Ranges(f.Cluster.PodCIDR)
-	if len(h.Defaults) == 0 {
-		h.Refuse("NoRoute", "add one, even in an air gap: Services need it", "it has no default route")
-		return
+// checkContainerd refuses a containerd that the kubelet cannot use, and warns of one that is merely untested.
+func (f *Fleet) checkContainerd(h *Host) {
+	switch c := f.Cluster; {
+	case !c.RunsOnContainerd(h.Containerd):
+		h.Refuse("UnfitHost", "upgrade containerd on it; Docker's repository has recent releases, as containerd.io",
+			"it has containerd %s, and Kubernetes %s needs %s or later", h.Containerd, c.Version, c.OldestContainerd())
+	case !c.IsTestedOnContainerd(h.Containerd):
+		f.Plan.Warn(fmt.Sprintf("containerd %s is expected to work, but for Kubernetes %s its makers recommend %s, or a later patch",
+			h.Containerd, c.Version, strings.Join(c.TestedContainerd(), ", ")))
 	}
-	addresses := strings.Split(f.IP(h), ",")
-	for i, family := range services {
-		address, _ := netip.ParseAddr(addresses[min(i, len(addresses)-1)])
-		if !address.IsValid() || len(addresses) != len(services) || address.Is4() != family.Addr().Is4() {
-			h.Refuse("NoAddress", "give it a nodeIP with one of each, in that order", "it needs an address of each family in %s, and has %q", f.Cluster.ServiceCIDR, f.IP(h))
-			break
-		}
-		if !slices.Contains(h.Addresses, address) {
-			h.Refuse("NoAddress", "check its nodeIP; a private network may take a minute to appear", "%s is none of its addresses, which are %v", address, h.Addresses)
-		}
-	}
-	for _, prefix := range slices.Concat(pods, services) {
-		if i := slices.IndexFunc(h.Addresses, prefix.Contains); i >= 0 && h.State == Fresh {
-			h.Refuse("RangeOverlap", "choose another podCIDR or serviceCIDR, or another address", "its address %s is inside the cluster's range %s", h.Addresses[i], prefix)
-		} else if i := slices.IndexFunc(h.Routes, prefix.Overlaps); i >= 0 && h.State == Fresh {
-			f.Warnf(h, "its route to %s overlaps the cluster's range %s", h.Routes[i], prefix)
-		}
+}
+
+// CheckUpgrade is checkVersion for a host that has joined. Where we install the packages, the upgrade
+// brings the latest containerd too, whose version only the download can tell.
+func (f *Fleet) CheckUpgrade(h *Host) {
+	f.checkVersion(h)
+	if f.Cluster.Packages.Preinstalled {
+		f.checkContainerd(h)
+	} else if !f.Cluster.RunsOnContainerd(h.Containerd) {
+		f.Warnf(h, "it has containerd %s, and is upgraded only if its repositories have %s or later", h.Containerd, f.Cluster.OldestContainerd())
 	}
 }
 

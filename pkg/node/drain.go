@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -35,12 +36,27 @@ func (d Drain) helper(ctx context.Context, client *kube.Client) (*drain.Helper, 
 	clientset, err := kubernetes.NewForConfig(client.Config)
 	helper := &drain.Helper{
 		Ctx: ctx, Client: clientset, Out: io.Discard, ErrOut: io.Discard, IgnoreAllDaemonSets: true, ChunkSize: 500, EvictErrorRetryDelay: time.Second,
-		Force: d.Force, DeleteEmptyDirData: d.DeleteEmptyDirData, DisableEviction: d.DisableEviction, GracePeriodSeconds: d.GracePeriod, PodSelector: d.PodSelector,
+		Force: d.Force, DeleteEmptyDirData: true, DisableEviction: d.DisableEviction, GracePeriodSeconds: d.GracePeriod, PodSelector: d.PodSelector,
+	}
+	if !d.DeleteEmptyDirData {
+		helper.AdditionalFilters = []drain.PodFilter{refuseLocalData}
 	}
 	if d.Dead {
 		helper.SkipWaitForDeleteTimeoutSeconds = 1
 	}
 	return helper, err
+}
+
+// refuseLocalData is kubectl's refusal of pods with an emptyDir, but for that of hcloud-csi's controller, which holds only a socket.
+func refuseLocalData(pod corev1.Pod) drain.PodDeleteStatus {
+	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
+	isCSI := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool { return container.Name == "hcloud-csi-driver" })
+	for _, volume := range pod.Spec.Volumes {
+		if volume.EmptyDir != nil && !finished && (!isCSI || volume.Name != "socket-dir") {
+			return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-emptydir-data to override)")
+		}
+	}
+	return drain.MakePodDeleteStatusOkay()
 }
 
 func podsOn(helper *drain.Helper, name string) ([]corev1.Pod, error) {

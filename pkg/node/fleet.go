@@ -13,7 +13,9 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -35,6 +37,8 @@ type Fleet struct {
 	Hosts   []*Host
 	Cluster *kubeadm.Cluster
 	Images  []Archive
+	// Addressing is what the add-ons need of the Nodes' addresses.
+	Addressing addressing.Rules
 	// Client and Nodes are set once the cluster exists.
 	Client *kube.Client
 	Nodes  []*corev1.Node
@@ -58,6 +62,13 @@ type Host struct {
 	Node *corev1.Node
 	// Problems keep the host from being changed.
 	Problems plan.Problems
+
+	// server is the host in Hetzner, and privateAddress its address in the cloud controller's network.
+	// Both are set only for a host that has yet to join.
+	server         *hetzner.Server
+	privateAddress netip.Addr
+	// podTrouble is what holds back the network pods of a joined host. Only node add looks, since an apply waits for the CNI itself.
+	podTrouble string
 
 	conn *remote.Host
 	// mu guards lock.
@@ -85,10 +96,12 @@ func (h *Host) NodeName() string {
 	switch {
 	case h.Facts == nil:
 		return h.Name
-	case h.Mark.Stage == kubeadm.Resetting:
-		return cmp.Or(h.Name, strings.ToLower(h.Hostname))
+	case h.KubeletName != "" && h.Mark.Stage != kubeadm.Resetting:
+		return h.KubeletName
+	case h.server != nil:
+		return cmp.Or(h.Name, strings.ToLower(h.server.Name))
 	default:
-		return cmp.Or(h.KubeletName, h.Name, strings.ToLower(h.Hostname))
+		return cmp.Or(h.Name, strings.ToLower(h.Hostname))
 	}
 }
 
@@ -175,24 +188,6 @@ func Present(tasks ...*plan.Task) []*plan.Task {
 // With returns the hosts of a role.
 func (f *Fleet) With(role clusterfile.Role) []*Host {
 	return slices.DeleteFunc(slices.Clone(f.Hosts), func(h *Host) bool { return !h.Is(role) })
-}
-
-// IP returns the addresses for the cluster's own traffic: those that the host uses, was given, or has on its default route.
-func (f *Fleet) IP(h *Host) string {
-	if h.State == Joined && h.Node != nil && len(internalIPs(h.Node)) > 0 {
-		return strings.Join(internalIPs(h.Node), ",")
-	}
-	if h.NodeIP != "" || h.Facts == nil {
-		return h.NodeIP
-	}
-	var addresses []string
-	ranges, _ := clusterfile.Ranges(f.Cluster.ServiceCIDR)
-	for _, family := range ranges {
-		if i := slices.IndexFunc(h.Defaults, func(a netip.Addr) bool { return a.Is4() == family.Addr().Is4() }); i >= 0 {
-			addresses = append(addresses, h.Defaults[i].String())
-		}
-	}
-	return strings.Join(addresses, ",")
 }
 
 // Owns reports whether the address is one of the host's.

@@ -78,32 +78,48 @@ func (f *Fleet) clear(h *Host, needs []*plan.Task) *plan.Task {
 	}, needs...)
 }
 
-// prepare leaves a joined host's set-up alone, and only brings it images.
+// prepare sets up a host that has yet to join. One that has joined gets only repairs and images.
 func (f *Fleet) prepare(h *Host, needs []*plan.Task) *plan.Task {
-	var todo []string
-	if h.Joins() {
-		if todo = h.Todo; !h.HasPackages(f.Cluster) {
-			todo = append([]string{"install the packages of " + f.Cluster.Version}, todo...)
+	var details []string
+	var steps []func(context.Context) error
+	add := func(described []string, step func(context.Context) error) {
+		if len(described) > 0 {
+			details, steps = append(details, described...), append(steps, step)
 		}
 	}
+	add(h.Repairs, func(ctx context.Context) error { return h.Change(ctx, kubeadm.Repair(f.Cluster)) })
+	if h.Joins() {
+		todo := h.Todo
+		if !h.HasPackages(f.Cluster) {
+			todo = append([]string{"install the packages of " + f.Cluster.Version}, todo...)
+		}
+		// On this computer, cloud-init may be what runs us.
+		add(todo, func(ctx context.Context) error { return h.Change(ctx, kubeadm.Prepare(f.Cluster, !h.Local)) })
+	} else if f.WaitsInVain(h.Node) {
+		add([]string{"repair its Node, which waits for a cloud controller that the cluster does not have, and restart the kubelet"},
+			func(ctx context.Context) error { return f.dropCloudProvider(ctx, h) })
+	}
 	archives := f.MissingImages(h)
-	if len(todo)+len(archives) == 0 {
+	add(Imports(archives), func(ctx context.Context) error { return h.Import(ctx, archives) })
+	if len(steps) == 0 {
 		return nil
 	}
-	return h.Task(plan.Prepare, strings.Join(slices.Concat(todo, Imports(archives)), ", "), func(ctx context.Context) error {
-		if len(todo) > 0 {
-			// On this computer, cloud-init may be what runs us.
-			if err := h.Change(ctx, kubeadm.Prepare(f.Cluster, !h.Local)); err != nil {
+	return h.Task(plan.Prepare, strings.Join(details, ", "), func(ctx context.Context) error {
+		for _, step := range steps {
+			if err := step(ctx); err != nil {
 				return err
 			}
 		}
-		return h.Import(ctx, archives)
+		return nil
 	}, needs...)
 }
 
 // Registration is how the host becomes a Node. Its taints are there from the start, and its labels come through the API.
 func (f *Fleet) Registration(h *Host) kubeadm.Node {
-	return kubeadm.Node{Name: h.NodeName(), IP: f.IP(h), Taints: h.wantedTaints(), ControlPlane: h.Is(clusterfile.ControlPlane), ExternalCloud: f.Cluster.ExternalCloud}
+	return kubeadm.Node{
+		Name: h.NodeName(), IP: f.IP(h), Taints: h.wantedTaints(), ControlPlane: h.Is(clusterfile.ControlPlane),
+		ExternalCloud: f.Cluster.ExternalCloud && !f.Addressing.Ignores(h.NodeName()),
+	}
 }
 
 // Role says what the host will be, for the plan.

@@ -81,7 +81,10 @@ func TestTheRecordStandsInForTheFile(t *testing.T) {
 	e.Apply("node", "add", h.Address, "--packages=install", "--dry-run=client").Exits(0)
 	e.Apply("node", "remove", "w").Exits(1).Has("Node w failed OtherHost")
 	e.Settled("node", "remove", "old")
-	testenv.Contains(t, e.Run("node", "cloud-init", "--dry-run=client").Exits(0).Stdout, "repository=''", "value: external", `"cluster":"prod"`)
+	userData := func() string { return e.Run("node", "cloud-init", "--dry-run=client").Exits(0).Stdout }
+	testenv.Lacks(t, userData(), "value: external") // No Node bears the record out.
+	e.Merge(testenv.Node("cp", ""), "metadata: {annotations: {alpha.kubernetes.io/provided-node-ip: 192.0.2.100}}")
+	testenv.Contains(t, userData(), "repository=''", "value: external", `"cluster":"prod"`)
 	testenv.Equal(t, "changes", h.Changes.Load(), 0)
 
 	e.Merge(stored, `data: {cluster.json: '{"format":2}'}`)

@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 )
@@ -149,6 +150,27 @@ func NotReady(node *corev1.Node) string {
 		}
 	}
 	return "its kubelet has not reported"
+}
+
+// TakesNoPods says what keeps all pods off a Node, and is empty if nothing does. A cordon is someone's choice, and does not count.
+func TakesNoPods(node *corev1.Node) string {
+	if cause := lacksNetwork(node); cause != "" || !addressing.Uninitialized(node) {
+		return cause
+	}
+	return "the cloud controller has not initialized it"
+}
+
+// lacksNetwork is TakesNoPods without regard to the cloud controller's taint.
+func lacksNetwork(node *corev1.Node) string {
+	if cause := NotReady(node); cause != "" {
+		return cause
+	}
+	for _, condition := range node.Status.Conditions {
+		if condition.Type == corev1.NodeNetworkUnavailable && condition.Status == corev1.ConditionTrue {
+			return "its network is unavailable: " + cmp.Or(condition.Message, condition.Reason)
+		}
+	}
+	return ""
 }
 
 // internalIPs falls back on what the kubelet was told, since with a cloud controller the addresses come later.

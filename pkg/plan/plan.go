@@ -89,6 +89,8 @@ type Task struct {
 	Check func(context.Context) error
 	// Do makes the change. It must be safe to stop at any point and to plan again from there.
 	Do func(context.Context) error
+	// Nested is set if Do calls RunWithin. The timeout then bounds each task of that plan, and not Do as a whole.
+	Nested bool
 }
 
 // Runnable reports whether the task will be tried, as far as planning can tell.

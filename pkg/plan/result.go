@@ -71,5 +71,10 @@ func unmet(self, need Target) error {
 	if need == self {
 		return Skipf(dependencyFailed, "an earlier step on it did not succeed").Thenf("mend that first, then %s", RunAgain)
 	}
+	return Unmet(need)
+}
+
+// Unmet is the error of a task that is skipped because something that it needs does not work.
+func Unmet(need Target) error {
 	return Skipf(dependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
 }

@@ -3,6 +3,7 @@ package plan
 import (
 	"context"
 	"errors"
+	"math"
 	"slices"
 	"time"
 
@@ -44,6 +45,8 @@ type attempt struct {
 	result   Result
 	// unmet is the need that did not succeed. A task with nothing to do passes it on.
 	unmet *Target
+	// inner has the results of the plan that a nested task has run.
+	inner []Result
 }
 
 func (a *attempt) awaitNeeds(task *Task, attempts map[*Task]*attempt) *Target {
@@ -80,6 +83,10 @@ func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
 	for task := range p.Tasks() {
 		result := attempts[task].result
 		results = append(results, result)
+		if inner := attempts[task].inner; len(inner) > 0 {
+			results = append(results, inner...)
+			continue
+		}
 		for _, step := range task.Along {
 			results = append(results, result.along(step))
 		}
@@ -100,9 +107,8 @@ func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*a
 	}
 	for _, task := range stage.Tasks {
 		group.Go(func() error {
-			doing := func(text string) { r.Progress.Doing(task.Target, text) }
-			attempts[task].result = r.runTask(context.WithValue(ctx, doingKey{}, doing), task, attempts)
-			doing("")
+			attempts[task].result = r.runTask(context.WithValue(ctx, runningKey{}, running{r, task, attempts[task]}), task, attempts)
+			r.Progress.Doing(task.Target, "")
 			close(attempts[task].finished)
 			if ctx.Err() == nil {
 				r.Progress.Advance()
@@ -143,6 +149,9 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		result.Verified = new(!errors.Is(err, ErrUnverified))
 	case DryRunNone:
 		result.Outcome = Done
+		if task.Nested {
+			r.Timeout = math.MaxInt64
+		}
 		err = r.call(ctx, task.Do)
 	}
 
@@ -176,37 +185,6 @@ func (r Runner) call(ctx context.Context, fn func(context.Context) error) error 
 		return err
 	}
 }
-
-type doingKey struct{}
-
-// Doing tells the user what the task that ctx belongs to is busy with.
-func Doing(ctx context.Context, text string) {
-	if doing, inTask := ctx.Value(doingKey{}).(func(string)); inTask {
-		doing(text)
-	}
-}
-
-// RunWithin runs a plan as part of the task that ctx belongs to, and returns its failures.
-func RunWithin(ctx context.Context, p *Plan, concurrency int) error {
-	deadline, _ := ctx.Deadline()
-	const grace = 5 * time.Second // Lets a task that runs out of time say why.
-	results, err := Runner{DryRun: DryRunNone, Concurrency: concurrency, Timeout: max(time.Until(deadline)-grace, grace).Round(time.Second), Progress: within{ctx}}.Run(ctx, p)
-	var failures Problems
-	failures.Add(err)
-	for _, result := range results {
-		if !result.Outcome.OK() && result.Reason != dependencyFailed {
-			failures.Add(Failf(result.Reason, "%s: %s", result.Target, result.Message).Thenf("%s", result.Next))
-		}
-	}
-	return failures.Err()
-}
-
-type within struct{ ctx context.Context }
-
-func (w within) Begin(stage string, _ int) { Doing(w.ctx, stage) }
-func (within) Doing(Target, string)        {}
-func (within) Advance()                    {}
-func (within) End()                        {}
 
 // InParallel calls work for each number below n, and stops at the first error.
 func InParallel(ctx context.Context, n, concurrency int, work func(context.Context, int) error) error {

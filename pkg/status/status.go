@@ -88,7 +88,7 @@ func nodes(ctx context.Context, client *kube.Client) Part {
 	err := client.EachNode(ctx, func(n *corev1.Node) {
 		target := client.Nodes().Target("", n.Name)
 		part.Count, versions = part.Count+1, append(versions, n.Status.NodeInfo.KubeletVersion)
-		if cause := node.NotReady(n); cause == "" {
+		if cause := node.TakesNoPods(n); cause == "" {
 			ready++
 		} else {
 			part.faults.Add(target, plan.Failf("NotReady", "%s", cause).Thenf("see `kubectl describe node %[1]s`; if its host is gone, run `kubectl machines node remove %[1]s --unreachable`", n.Name))

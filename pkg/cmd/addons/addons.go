@@ -35,13 +35,13 @@ func newFlags(env *cli.Env) *flags {
 // addSettings adds the flags that say what to install.
 func (f *flags) addSettings(command *cobra.Command) *flags {
 	command.Flags().StringVarP(&f.file, "filename", "f", "", "The cluster `FILE`, or - for stdin")
-	command.Flags().StringArrayVar(&f.request.Set, "set", nil, "A setting, as `NAME.KEY=VALUE`; may be repeated. An empty value ends an earlier --set")
+	cli.AddSetFlag(command, &f.request.Set)
 	cli.AddManifestsFromFlag(command, &f.request.ManifestsFrom)
 	return f
 }
 
 func (f *flags) addAdopt(command *cobra.Command) {
-	command.Flags().BoolVar(&f.request.Adopt, "adopt", false, "Take over an install that someone else made")
+	cli.AddAdoptFlag(command, &f.request.Adopt)
 }
 
 func (f *flags) addKubernetesVersion(command *cobra.Command) {

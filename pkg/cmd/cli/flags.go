@@ -68,3 +68,13 @@ func AddAssumeSuspendedFlag(command *cobra.Command, value *bool) {
 func AddManifestsFromFlag(command *cobra.Command, value *string) {
 	command.Flags().StringVar(value, "manifests-from", "", "Take add-on manifests from this `DIR|URL`, not from upstream")
 }
+
+// AddSetFlag adds --set.
+func AddSetFlag(command *cobra.Command, settings *[]string) {
+	command.Flags().StringArrayVar(settings, "set", nil, "An add-on's setting, as `NAME.KEY=VALUE`; may be repeated. An empty value removes an earlier --set")
+}
+
+// AddAdoptFlag adds --adopt.
+func AddAdoptFlag(command *cobra.Command, adopt *bool) {
+	command.Flags().BoolVar(adopt, "adopt", false, "Take over an add-on that someone else has installed")
+}

@@ -90,7 +90,7 @@ func (s *Setup) AddFlags(command *cobra.Command, otherwise string) {
 	flags := command.Flags()
 	flags.Func("packages", "Where packages come from: `install|preinstalled|URL` (default: "+otherwise+")", s.Packages.Set)
 	flags.StringArrayVar(&s.Images, "images", nil, "Import the image archives that match this `PATTERN`; may be repeated")
-	flags.StringVar(&s.NodeIP, "node-ip", "", "The host's `ADDRESS` for the cluster's own traffic (default: that of its default route)")
+	flags.StringVar(&s.NodeIP, "node-ip", "", "The host's `ADDRESS` for the cluster's own traffic (default: that in hcloud-ccm's network, else that of its default route)")
 }
 
 // AddDrainFlags adds kubectl drain's flags.

@@ -24,12 +24,15 @@ type applier struct {
 func newApplier(env *cli.Env, command *cobra.Command) *applier {
 	a := &applier{env: env, hosts: cli.NewHostChange(env, command)}
 	cli.AddManifestsFromFlag(command, &a.request.ManifestsFrom)
+	cli.AddSetFlag(command, &a.request.Set)
+	cli.AddAdoptFlag(command, &a.request.Adopt)
+	cli.AddAssumeSuspendedFlag(command, &a.request.AssumeSuspended)
 	return a
 }
 
 // apply is told how the user has named the cluster, for the hint at the end.
 func (a *applier) apply(ctx context.Context, c *cluster.Cluster, named string) error {
-	a.request.Concurrency, a.request.Cloud = a.hosts.Concurrency, hetzner.NewCloud(cli.DefaultTimeout, a.env.Report.Note)
+	a.request.Concurrency, a.request.Cloud = a.hosts.Concurrency, hetzner.NewCloud(a.hosts.Timeout, a.env.Report.Note)
 	p, err := c.Apply(ctx, a.request)
 	if err == nil {
 		err = a.hosts.Apply(ctx, &cli.Cluster{Name: c.Name()}, p)
@@ -46,8 +49,9 @@ func newApply(env *cli.Env) *cobra.Command {
 		Short: "Make the cluster of a file, or bring it in line with the file",
 		Long: `Make the cluster of a file, or bring it in line with the file.
 
-It looks at every host before it changes any. A host that has joined is never restarted, and one
-that is left out of the file is reported, never removed.`,
+It looks at every host before it changes any, and succeeds once each Node takes pods. On a host that
+has joined it restarts nothing, except for a repair that the plan names. A host that is left out of
+the file is reported, never removed.`,
 		Example: `  # See what each host is, and what would happen
   kubectl machines cluster apply -f cluster.yaml --dry-run=client
 

@@ -108,7 +108,8 @@ func newUpgrade(env *cli.Env) *cobra.Command {
 		Long: `Move the cluster to the file's Kubernetes version.
 
 It takes a snapshot of etcd, then drains, upgrades and uncordons the control planes one by one,
-and then the workers. It goes one minor at a time, and never back.`,
+and then the workers. Each host also gets the latest containerd that its repositories have, unless
+that package is held. It goes one minor at a time, and never back.`,
 		Example: `  # After raising kubernetesVersion
   kubectl machines cluster upgrade -f cluster.yaml --max-unavailable 3`,
 	}

@@ -8,8 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -58,6 +60,15 @@ to the cluster, so nothing is asked. After a dry run that token is not valid.`,
 		}
 		if flags.Changed("packages") {
 			fleet.Cluster.Packages = packages
+		}
+		if network.IsValid() && fleet.Cluster.ExternalCloud {
+			rules := addons.Addressing(ctx, cluster.Client, hetzner.NewCloud(cli.DefaultTimeout, env.Report.Note))
+			if err := rules.CheckNodeNetwork(network); err != nil {
+				return err
+			}
+			if rules.Unknown != nil {
+				env.Report.Warn("--node-network is not checked against the cloud controller: " + rules.Unknown.Error())
+			}
 		}
 		token := kubeadm.NewToken(*lifetime, "for servers that join by cloud-init")
 		text, err := kubeadm.CloudInit(fleet.Cluster, kubeadm.Node{Labels: host.Labels, Taints: clusterfile.Taints(host.Taints), Network: network, ExternalCloud: fleet.Cluster.ExternalCloud}, token)

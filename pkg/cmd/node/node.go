@@ -7,8 +7,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -54,7 +56,8 @@ func newAdd(env *cli.Env) *cobra.Command {
 		Long: `Prepare hosts, and join them.
 
 A worker needs only your kubeconfig and SSH to itself. A control plane also needs SSH to one that
-has joined, for the cluster's keys.`,
+has joined, for the cluster's keys. It succeeds once each Node takes pods. In a cluster with hcloud-ccm,
+a host joins under its server's name, and with its address in the controller's network.`,
 		Example: `  kubectl machines node add root@192.0.2.21 root@192.0.2.22
   kubectl machines node add root@192.0.2.12 --role control-plane --node-ip 10.0.0.3`,
 		Args:              cobra.MinimumNArgs(1),
@@ -81,6 +84,7 @@ has joined, for the cluster's keys.`,
 				return nil, err
 			}
 		}
+		fleet.Addressing = addons.Addressing(ctx, fleet.Client, hetzner.NewCloud(fleet.Timeout, env.Report.Note))
 		return fleet.Add(ctx, hosts)
 	})
 }
