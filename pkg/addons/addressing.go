@@ -173,6 +173,15 @@ func (r *run) lookUpController(ctx context.Context, settings *clusterfile.CCM) (
 	return controller, nil
 }
 
+// checkCNIRanges asks Hetzner only about IPv6, so that the usual CNI installs without it.
+func (r *run) checkCNIRanges(ctx context.Context, pods []netip.Prefix) error {
+	if _, ipv6 := byFamily(pods); ipv6 == "" {
+		return nil
+	}
+	rules := r.rules(ctx)
+	return cmp.Or(rules.Unknown, rules.CheckRanges(pods))
+}
+
 // podInterface says how a CNI finds the interface for the traffic of pods.
 type podInterface struct {
 	// defaultRoute is set where the Node's own address will not do, and the public one is right.

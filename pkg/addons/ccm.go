@@ -36,9 +36,10 @@ func ccm() addon {
 
 func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 	settings, variant := j.settings.CCM, 0
-	if err := cmp.Or(j.chooseFamily(ctx, settings), j.chooseRoutes(ctx)); err != nil {
+	if err := j.chooseFamily(ctx, settings); err != nil {
 		return nil, err
 	}
+	j.chooseRoutes()
 	var podCIDR string
 	if settings.Network != "" {
 		pods, err := j.podRanges(ctx, settings.PodCIDR)
@@ -78,24 +79,25 @@ func renderCCM(ctx context.Context, j *job) (bundle.Objects, error) {
 
 // chooseRoutes turns routes off for a controller that first gets a network, beside a CNI that needs none.
 // The choice is remembered. A controller that has a network already stays as it is.
-func (j *job) chooseRoutes(ctx context.Context) error {
+func (j *job) chooseRoutes() {
 	settings := j.settings.CCM
-	if settings.Network == "" || settings.Routes != nil || j.cniRules().CNI == "" {
-		return nil
-	}
-	if j.client != nil {
-		running, err := j.running(ctx, j.images...)
-		hasNetwork := func(w *workload) bool {
-			_, found := w.env(networkVariable)
-			return found
-		}
-		if err != nil || slices.ContainsFunc(running, hasNetwork) {
-			return err
-		}
+	if settings.Network == "" || settings.Routes != nil || j.cniRules().CNI == "" || j.installedNetwork() != "" {
+		return
 	}
 	settings.Routes = new(false)
 	j.record.layer(nil, map[string]string{"routes": "false"})
-	return nil
+}
+
+// installedNetwork is the network that the controller had before this run, if any.
+func (j *job) installedNetwork() string {
+	if j.old == nil {
+		return ""
+	}
+	old, err := j.old.settings(j.name)
+	if err != nil {
+		return ""
+	}
+	return old.CCM.Network
 }
 
 // stopOldPodFirst lets a pod with a host port be replaced where there is only one Node for it.
@@ -184,11 +186,7 @@ func (j *job) checkNodes(ctx context.Context, project *hetzner.Project, rules ad
 // checkAddresses refuses Nodes whose addresses the controller would not accept.
 // Of a Node that works with the installed settings it only warns, so that one Node does not hold up the add-on.
 func (j *job) checkAddresses(nodes []*corev1.Node, rules addressing.Rules) error {
-	sameNetwork := false
-	if j.old != nil {
-		old, err := j.old.settings(j.name)
-		sameNetwork = err == nil && old.CCM.Network == j.settings.CCM.Network
-	}
+	sameNetwork := j.old != nil && j.installedNetwork() == j.settings.CCM.Network
 	var causes []string
 	var first plan.Result
 	for _, node := range nodes {

@@ -37,7 +37,7 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := j.cniRules().CheckRanges(pods); err != nil {
+	if err := j.checkCNIRanges(ctx, pods); err != nil {
 		return nil, err
 	}
 	chosen, err := j.choosePodInterface(ctx)

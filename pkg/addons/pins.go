@@ -115,7 +115,11 @@ func CheckUpgrade(ctx context.Context, client *kube.Client, file *clusterfile.Cl
 	if err != nil {
 		return err
 	}
-	target, inFile := version.MustParseGeneric(file.KubernetesVersion), settingsIn(file)
+	return r.checkUpgrade()
+}
+
+func (r *run) checkUpgrade() error {
+	target, inFile := version.MustParseGeneric(r.File.KubernetesVersion), settingsIn(r.File)
 	if target.Minor() == r.kubernetes.Minor() {
 		return nil
 	}

@@ -46,6 +46,10 @@ func TestAnUnfitHostStopsANewCluster(t *testing.T) {
 		{sshd.Facts{"port": "0016\n192B"}, "", "port 6443"},
 		{sshd.Facts{"now": "1000000000"}, "", "clock"},
 		{sshd.Facts{"route": ""}, "", "no default route"},
+		{sshd.Facts{"address": "eth0 192.0.2.1/24\neth0 2001:db8::1/64", "route": "6 default dev eth0"}, "", "no default route for IPv4"},
+		{sshd.Facts{"containerd": "1.4.13~ds1"}, "", "needs 1.6 or later"},
+		{sshd.Facts{"containerd": "1.7.28"}, "kubernetesVersion: v1.38.0", "needs 2.0 or later"},
+		{nil, "kubernetesVersion: v1.31.9\npackages: preinstalled", "needs conntrack"},
 		{sshd.Facts{"hostname": "a$(reboot);'\x1b"}, "", "cannot be a Node's name"},
 		{sshd.Facts{"hostname": "localhost.localdomain"}, "", "set-hostname"},
 		{sshd.Facts{"hostname": "HOST2"}, "", "the same name, host2"},
@@ -83,6 +87,13 @@ func TestThePlanComesBeforeTheQuestion(t *testing.T) {
 	run(t, "apply", "", controlPlane(h.Address)).Exits(1).
 		Says("Fresh (hostname BOX-1, 192.0.2.1, Debian)", "turn swap off", "as control-plane box-1", "ufw is active", "6443/tcp", "route to 10.0.0.0/8 overlaps", "add --yes")
 	testenv.Equal(t, "connections and changes", [2]int32{h.Connections.Load(), h.Changes.Load()}, [2]int32{1, 0})
+}
+
+func TestWhatMayWorkGetsAWarning(t *testing.T) {
+	h := sshd.Simulate(t, 1, sshd.Facts{"containerd": "1.6.20~ds1", "firewall": "firewalld"})
+	run(t, "apply --dry-run=client", "", controlPlane(h.Address)).Exits(0).Says(
+		"containerd 1.6.20~ds1 is expected to work", "VXLAN has no authentication",
+		"--zone=trusted --add-source=10.244.0.0/16", "--zone=trusted --add-source=10.96.0.0/12")
 }
 
 func TestUnknownIsNotFresh(t *testing.T) {

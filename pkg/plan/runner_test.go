@@ -114,3 +114,19 @@ func TestADryRunOnlyChecks(t *testing.T) {
 	testenv.Equal(t, "client", outcomes(t.Context(), t, runner(plan.DryRunClient, 1), stage), []string{"planned", "planned", "planned", "unchanged"})
 	testenv.Equal(t, "server", outcomes(t.Context(), t, runner(plan.DryRunServer, 1), stage), []string{"planned false", "planned true", "failedError", "unchanged"})
 }
+
+func TestANestedPlanKeepsItsResultsAndItsTimeouts(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		slow := func(ctx context.Context) error {
+			time.Sleep(50 * time.Second)
+			return ctx.Err()
+		}
+		broken := task("c", func(context.Context) error { return plan.Failf("Broken", "no") })
+		inner := &plan.Plan{}
+		inner.AddSerial("", task("b1", slow), task("b2", slow), broken, task("d", slow), task("unchanged", nil))
+		outer := task("a", func(ctx context.Context) error { return plan.RunWithin(ctx, inner) })
+		outer.Nested, outer.Along = true, []plan.Step{broken.Step}
+		got := outcomes(t.Context(), t, runner(plan.DryRunNone, 1), plan.Stage{Tasks: []*plan.Task{outer}})
+		testenv.Equal(t, "the outcomes", got, []string{"failedBroken", "done", "done", "failedBroken", "skippedDependencyFailed"})
+	})
+}
