@@ -18,6 +18,7 @@ type schema struct {
 	Enum        []string           `json:"enum,omitempty"`
 	Items       *schema            `json:"items,omitempty"`
 	Properties  map[string]*schema `json:"properties,omitempty"`
+	Patterns    map[string]*schema `json:"patternProperties,omitempty"`
 	Required    []string           `json:"required,omitempty"`
 	Others      *bool              `json:"additionalProperties,omitempty"`
 
@@ -36,7 +37,11 @@ func schemaOf(t reflect.Type) *schema {
 	case reflect.Int:
 		return &schema{Type: []string{"integer"}}
 	case reflect.Map:
-		return &schema{Type: []string{"object"}}
+		s := &schema{Type: []string{"object"}}
+		if t.Elem().Kind() == reflect.Struct {
+			s.Patterns = map[string]*schema{".*": schemaOf(t.Elem())}
+		}
+		return s
 	case reflect.Slice:
 		s := &schema{Type: []string{"array"}, Items: schemaOf(t.Elem())}
 		if t.Elem().Kind() == reflect.String { // One item needs no brackets.

@@ -21,11 +21,7 @@ type workload struct {
 	Spec              struct {
 		Template struct {
 			Spec struct {
-				Containers []struct {
-					Image string          `json:"image"`
-					Args  []string        `json:"args"`
-					Env   []corev1.EnvVar `json:"env"`
-				} `json:"containers"`
+				Containers []corev1.Container `json:"containers"`
 			} `json:"spec"`
 		} `json:"template"`
 	} `json:"spec"`
@@ -40,15 +36,20 @@ func (w *workload) target() plan.Target {
 // runs returns the tag with which the workload runs one of the images, from whichever registry.
 func (w *workload) runs(images ...string) (tag string, found bool) {
 	for _, container := range w.Spec.Template.Spec.Containers {
-		name, _, _ := strings.Cut("/"+container.Image, "@")
-		if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
-			name, tag = name[:colon], name[colon+1:]
-		}
-		if slices.ContainsFunc(images, func(image string) bool { return strings.HasSuffix(name, "/"+image) }) {
+		if tag, found := tagOf(container.Image, images); found {
 			return tag, true
 		}
 	}
 	return "", false
+}
+
+// tagOf returns the tag of a reference, and whether it is to one of the images.
+func tagOf(reference string, images []string) (tag string, found bool) {
+	name, _, _ := strings.Cut("/"+reference, "@")
+	if colon := strings.LastIndex(name, ":"); colon > strings.LastIndex(name, "/") {
+		name, tag = name[:colon], name[colon+1:]
+	}
+	return tag, slices.ContainsFunc(images, func(image string) bool { return strings.HasSuffix(name, "/"+image) })
 }
 
 func (w *workload) env(name string) (corev1.EnvVar, bool) {

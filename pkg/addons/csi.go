@@ -3,6 +3,7 @@ package addons
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
@@ -18,6 +19,8 @@ const (
 	csiController = "hcloud-csi-controller"
 	storageClass  = "hcloud-volumes"
 	defaultClass  = "storageclass.kubernetes.io/is-default-class"
+	// betaDefaultClass is the older annotation, which Kubernetes still follows.
+	betaDefaultClass = "storageclass.beta.kubernetes.io/is-default-class"
 )
 
 func csi() addon {
@@ -46,6 +49,9 @@ func renderCSI(ctx context.Context, j *job) (bundle.Objects, error) {
 	return objects, j.unexpected(cmp.Or(
 		bundle.Edit(objects, "StorageClass", storageClass, func(class *storagev1.StorageClass) error {
 			metav1.SetMetaDataAnnotation(&class.ObjectMeta, defaultClass, strconv.FormatBool(isDefault))
+			if !isDefault && slices.ContainsFunc(classes, hasBetaAnnotation) {
+				class.Annotations[betaDefaultClass] = "false"
+			}
 			j.keepChoices(class, classes)
 			return nil
 		}),
@@ -61,17 +67,29 @@ func renderCSI(ctx context.Context, j *job) (bundle.Objects, error) {
 func (j *job) isDefaultClass(classes []*storagev1.StorageClass) bool {
 	wish, other := j.settings.CSI.DefaultStorageClass, ""
 	for _, class := range classes {
-		switch isDefault := class.GetAnnotations()[defaultClass] == "true"; {
+		switch isDefault := marksDefault(class.Annotations); {
 		case class.GetName() == storageClass:
 			wish = cmp.Or(wish, &isDefault)
 		case isDefault:
 			other = class.GetName()
 		}
 	}
+	if deleted, found := j.predecessor(ref{"storage.k8s.io/v1", "StorageClass", "", storageClass}); found {
+		wish = cmp.Or(wish, new(marksDefault(deleted.Annotations)))
+	}
 	if other != "" && ptr.Deref(wish, false) {
 		j.warn("StorageClass %s is a default too, and the newer of the two wins", other)
 	}
 	return ptr.Deref(wish, other == "")
+}
+
+// hasBetaAnnotation is true of our class if it has the older annotation.
+func hasBetaAnnotation(class *storagev1.StorageClass) bool {
+	return class.Name == storageClass && metav1.HasAnnotation(class.ObjectMeta, betaDefaultClass)
+}
+
+func marksDefault(annotations map[string]string) bool {
+	return annotations[defaultClass] == "true" || annotations[betaDefaultClass] == "true"
 }
 
 // classChoices decide whether new volumes are encrypted, and outlive their claims.

@@ -90,6 +90,11 @@ type installation struct {
 	*job
 	// obsolete are the live objects to prune.
 	obsolete []*kube.Object
+	// predecessors are the objects that are recreated, and restores the tasks that finish that.
+	predecessors []predecessor
+	restores     map[*bundle.Change]*plan.Task
+	// secrets is the task that moves an adopted workload's secrets out of clear text, if it has any.
+	secrets *plan.Task
 }
 
 func (i *installation) prepare(ctx context.Context, earlier []*installation) error {
@@ -113,6 +118,12 @@ func (i *installation) prepare(ctx context.Context, earlier []*installation) err
 		return err
 	}
 	if err := bundle.Judge(ctx, i.changes, i.Concurrency); err != nil {
+		return err
+	}
+	i.planRestores()
+	i.describeTakeOver()
+	i.secrets, err = i.moveSecrets(ctx)
+	if err != nil {
 		return err
 	}
 	return i.findObsolete(ctx)
@@ -169,8 +180,12 @@ func (i *installation) tasks(secret *plan.Task) []*plan.Task {
 	var tasks []*plan.Task
 	for _, change := range i.changes {
 		tasks = append(tasks, change.Task())
+		if restore := i.restores[change]; restore != nil {
+			tasks = append(tasks, restore)
+		}
 	}
 	interim := i.record
+	interim.Predecessors = i.predecessors
 	interim.Unfinished, interim.Objects = true, slices.Clone(interim.Objects)
 	for _, live := range i.obsolete {
 		tasks, interim.Objects = append(tasks, bundle.Deletion(i.client, live)), append(interim.Objects, refOf(live))
@@ -196,7 +211,11 @@ func (i *installation) tasks(secret *plan.Task) []*plan.Task {
 			return err
 		}
 	}
-	return slices.Concat([]*plan.Task{begin}, tasks, []*plan.Task{end})
+	first := []*plan.Task{begin}
+	if i.secrets != nil {
+		first = []*plan.Task{i.secrets, begin}
+	}
+	return slices.Concat(first, tasks, []*plan.Task{end})
 }
 
 func (i *installation) waits(ctx context.Context, tasks []*plan.Task) []*plan.Task {
@@ -204,7 +223,7 @@ func (i *installation) waits(ctx context.Context, tasks []*plan.Task) []*plan.Ta
 	last := tasks[len(tasks)-1]
 	for _, change := range i.changes {
 		if bundle.IsWorkload(change.Wanted) {
-			waits = append(waits, i.await(change.Wanted, change.Live, last)...)
+			waits = append(waits, i.await(ctx, change.Wanted, change.Live, last)...)
 		}
 	}
 	if i.name == ccmName && i.Wait {
@@ -214,8 +233,8 @@ func (i *installation) waits(ctx context.Context, tasks []*plan.Task) []*plan.Ta
 }
 
 // await returns the task that waits for a workload, if it is not ready or is about to change.
-func (r *run) await(workload, live *kube.Object, after *plan.Task) []*plan.Task {
-	if !r.Wait || (after.Do == nil && bundle.Ready(live)) {
+func (r *run) await(ctx context.Context, workload, live *kube.Object, after *plan.Task) []*plan.Task {
+	if !r.Wait || (after.Do == nil && bundle.Settled(ctx, r.client, live)) {
 		return nil
 	}
 	return []*plan.Task{{

@@ -57,7 +57,7 @@ func TestAKilledUpgradeIsFinished(t *testing.T) {
 func TestAdoption(t *testing.T) {
 	c := newCluster(t)
 	const admin = "rbac.authorization.k8s.io/v1 ClusterRoleBinding system:hcloud-cloud-controller-manager"
-	c.theirs(ccmManifest(`env: [{name: DROPPED, value: a}, {name: HCLOUD_LOAD_BALANCERS_LOCATION, value: hel1}, {name: HCLOUD_NETWORK, value: net$prod}]`) + binding("system:hcloud-cloud-controller-manager", "cluster-admin"))
+	c.theirs(ccmManifest(`env: [{name: DROPPED, valueFrom: {fieldRef: {fieldPath: spec.nodeName}}}, {name: HCLOUD_LOAD_BALANCERS_LOCATION, value: hel1}, {name: HCLOUD_NETWORK, value: net$prod}]`) + binding("system:hcloud-cloud-controller-manager", "cluster-admin"))
 	c.refused(c.ccm(), "someone else installed", "--adopt")
 	c.install("--adopt", c.ccm()...).Exits(0)
 	testenv.Lacks(t, c.text(ccm), "DROPPED")

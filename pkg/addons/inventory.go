@@ -29,10 +29,14 @@ type record struct {
 	File    json.RawMessage   `json:"file,omitempty"`
 	Set     map[string]string `json:"set,omitempty"`
 	Objects []ref             `json:"objects"`
+	// KeptFlags are from an install that was taken over. They lie under extraArgs, which is set as a whole.
+	KeptFlags []string `json:"keptFlags,omitempty"`
 	// PodCIDR is the file's, for a cluster that does not tell its own.
 	PodCIDR string `json:"podCIDR,omitempty"`
 	// Class outlives the StorageClass, which has to be deleted to be changed.
 	Class *classChoices `json:"class,omitempty"`
+	// Predecessors are listed from before an object is deleted until it is whole again.
+	Predecessors []predecessor `json:"predecessors,omitempty"`
 	// Unfinished is set while Objects also has those that are still to be pruned.
 	Unfinished bool `json:"unfinished,omitempty"`
 

@@ -101,6 +101,8 @@ type job struct {
 	// fresh are the settings that this run brings, from a file or --set.
 	freshFile bool
 	freshSet  map[string]string
+	// adopted is set if settings were read from an install that has no inventory.
+	adopted *adoption
 	// shared are the keys that the add-on needs in the shared Secret, besides the token.
 	shared  map[string]string
 	changes []*bundle.Change
@@ -140,7 +142,7 @@ func (r *run) jobs() ([]*job, error) {
 func (r *run) job(a addon, file json.RawMessage, set map[string]string) *job {
 	j := &job{run: r, addon: a, old: r.records[a.name], freshFile: file != nil, freshSet: set, fetched: map[string][]byte{}}
 	if j.old != nil {
-		j.record = record{Cluster: j.old.Cluster, File: j.old.File, Set: j.old.Set, PodCIDR: j.old.PodCIDR, Class: j.old.Class}
+		j.record = record{Cluster: j.old.Cluster, File: j.old.File, Set: j.old.Set, KeptFlags: j.old.KeptFlags, PodCIDR: j.old.PodCIDR, Class: j.old.Class}
 	}
 	if j.record.Format = inventoryFormat; r.File != nil && a.name == autoscalerName {
 		j.record.Cluster = r.File.Name
@@ -156,21 +158,14 @@ func (j *job) warn(format string, args ...any) {
 }
 
 // objects returns what the add-on should consist of.
-func (j *job) objects(ctx context.Context) (objects bundle.Objects, err error) {
-	if j.settings, err = j.record.settings(j.name); err != nil {
-		return nil, err
-	}
+func (j *job) objects(ctx context.Context) (bundle.Objects, error) {
 	if j.old == nil && j.client != nil {
-		inherited, err := j.inherit(ctx)
-		if err != nil {
-			return nil, err
-		}
-		j.record.layer(nil, inherited)
-		if j.settings, err = j.record.settings(j.name); err != nil {
+		if err := j.inherit(ctx); err != nil {
 			return nil, err
 		}
 	}
-	if objects, err = j.render(ctx, j); err != nil {
+	objects, err := j.rendered(ctx)
+	if err != nil {
 		return nil, err
 	}
 	if err := j.override(objects); err != nil {
@@ -178,6 +173,15 @@ func (j *job) objects(ctx context.Context) (objects bundle.Objects, err error) {
 	}
 	slices.SortStableFunc(objects, func(a, b *kube.Object) int { return rank(a) - rank(b) })
 	return objects, restartOnChange(objects, j.shared)
+}
+
+// rendered reads the record's settings, and returns the objects without the user's flags and variables.
+func (j *job) rendered(ctx context.Context) (objects bundle.Objects, err error) {
+	j.settings, err = j.record.settings(j.name)
+	if err != nil {
+		return nil, err
+	}
+	return j.render(ctx, j)
 }
 
 // rank puts first what others need, and pods last.

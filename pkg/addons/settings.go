@@ -2,10 +2,13 @@ package addons
 
 import (
 	"encoding/json"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
+	yamlnode "go.yaml.in/yaml/v3"
+	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
@@ -54,63 +57,94 @@ func settingsIn(file *clusterfile.Cluster) map[string]json.RawMessage {
 // layer puts this run's settings over the remembered ones. A key in the file ends an earlier --set
 // of it, and so does an empty value.
 func (r *record) layer(file json.RawMessage, set map[string]string) {
-	if r.Set = maps.Clone(r.Set); r.Set == nil {
-		r.Set = map[string]string{}
-	}
+	r.Set = labels.Merge(r.Set, nil) // A copy, and never nil.
 	if file != nil {
 		r.File = file
-		maps.DeleteFunc(r.Set, func(key, _ string) bool {
-			fields, name := parentOf(r.fileValues(), key)
-			return fields[name] != nil
+		maps.DeleteFunc(r.Set, func(key, _ string) bool { return r.fileValues().states(key) })
+	}
+	for key, text := range set {
+		value, _ := valueOf(key, text) // settings reports a broken one.
+		maps.DeleteFunc(r.Set, func(earlier, _ string) bool {
+			_, isVariable := variableIn(earlier)
+			return supersedes(key, earlier) || (isVariable && tree{key: value}.states(earlier))
 		})
 	}
-	for key, value := range set {
-		maps.DeleteFunc(r.Set, func(old, _ string) bool { return strings.EqualFold(old, key) })
-		if value != "" {
-			r.Set[key] = value
+	for key, text := range set {
+		if text != "" {
+			r.Set[key] = text
 		}
+	}
+	if clearsFlags(set) {
+		r.KeptFlags = nil
 	}
 }
 
-func (r *record) fileValues() map[string]any {
-	values := map[string]any{}
+// clearsFlags reports whether there is an empty --set of extraArgs.
+func clearsFlags(set map[string]string) bool {
+	text, isGiven := set[spelling(set, "extraArgs")]
+	return isGiven && text == ""
+}
+
+func (r *record) fileValues() tree {
+	values := tree{}
 	_ = json.Unmarshal(r.File, &values) // We wrote it, or there is none.
 	return values
 }
 
-// parentOf returns the object that holds a dotted key, and the key as that object spells it.
-func parentOf(values map[string]any, path string) (map[string]any, string) {
-	name, rest, nested := strings.Cut(path, ".")
-	for key := range values {
-		if strings.EqualFold(key, name) {
-			name = key
+// values returns the file's settings with those of --set over them.
+func (r *record) values() (tree, error) {
+	values := r.fileValues()
+	for key := range r.Set {
+		values.dropRival(key)
+	}
+	for _, key := range slices.Sorted(maps.Keys(r.Set)) {
+		value, err := valueOf(key, r.Set[key])
+		if err != nil {
+			return tree{}, fmt.Errorf("%s: %w", key, err)
 		}
+		fields, name := values.parentOf(key)
+		fields[name] = value
 	}
-	if !nested {
-		return values, name
+	return values, nil
+}
+
+// states reports whether the file or a --set gives a key.
+func (r *record) states(key string) bool {
+	values, _ := r.values() // settings reports a broken one.
+	return values.states(key)
+}
+
+// valueOf reads the value of a --set, in which a list or an object is YAML. The value of a
+// variable is always text, as it was typed.
+func valueOf(key, text string) (any, error) {
+	path := pathOf(key)
+	isEnv := strings.EqualFold(path[0], envKey)
+	isYAML := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
+	switch {
+	case !isYAML, isEnv && len(path) > 1:
+		return text, nil
+	case isEnv:
+		var texts map[string]string
+		err := yamlnode.Unmarshal([]byte(text), &texts)
+		variables := map[string]any{}
+		for name, value := range texts {
+			variables[name] = value
+		}
+		return variables, err
+	default:
+		var value any
+		err := yaml.UnmarshalStrict([]byte(text), &value)
+		return value, err
 	}
-	inner, isObject := values[name].(map[string]any)
-	if !isObject {
-		inner = map[string]any{}
-		values[name] = inner
-	}
-	return parentOf(inner, rest)
 }
 
 // settings returns the add-on's settings, in their field of the result.
 func (r *record) settings(addon string) (settings clusterfile.Addons, err error) {
-	values := r.fileValues()
-	for _, key := range slices.Sorted(maps.Keys(r.Set)) {
-		var value any = r.Set[key]
-		if text := r.Set[key]; strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{") {
-			if err := yaml.UnmarshalStrict([]byte(text), &value); err != nil {
-				return settings, plan.Failf("InvalidSetting", "--set %s.%s: %w", addon, key, err).Thenf("write a list as [a, b], and an object as {key: value}")
-			}
-		}
-		fields, name := parentOf(values, key)
-		fields[name] = value
+	values, err := r.values()
+	if err != nil {
+		return settings, plan.Failf("InvalidSetting", "--set %s.%w", addon, err).Thenf("write a list as [a, b], and an object as {key: value}")
 	}
-	if err := manifest.Fit("--set", map[string]any{addon: values}, &settings); err != nil {
+	if err := manifest.Fit("--set", map[string]any{addon: map[string]any(values)}, &settings); err != nil {
 		return settings, err
 	}
 	return settings, settings.Complete(r.Cluster, "--set")

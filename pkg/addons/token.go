@@ -55,9 +55,13 @@ func (r *run) project(ctx context.Context) (*hetzner.Project, error) {
 func tokenHash(project *hetzner.Project) string { return hashOf([]byte(project.Token()))[:16] }
 
 func sharedObject(values map[string]string) *corev1.Secret {
+	return secretObject(metav1.NamespaceSystem, sharedName, values)
+}
+
+func secretObject(namespace, name string, values map[string]string) *corev1.Secret {
 	secret := &corev1.Secret{
 		TypeMeta:   metav1.TypeMeta{APIVersion: "v1", Kind: "Secret"},
-		ObjectMeta: metav1.ObjectMeta{Namespace: metav1.NamespaceSystem, Name: sharedName},
+		ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: name},
 		Data:       map[string][]byte{},
 	}
 	for key, value := range values {
@@ -69,14 +73,22 @@ func sharedObject(values map[string]string) *corev1.Secret {
 // share returns the task that sets some keys of the shared Secret, and leaves the others alone.
 func (r *run) share(ctx context.Context, values map[string]string) *plan.Task {
 	live, err := r.sharedSecret(ctx)
-	task := &plan.Task{Step: plan.Step{Target: r.client.Secrets().Target(metav1.NamespaceSystem, sharedName), Action: plan.Create}, Problem: err}
-	keys := slices.Sorted(maps.Keys(values))
+	task := r.setKeys(ctx, live, sharedObject(values))
+	task.Problem = cmp.Or(err, task.Problem)
+	return task
+}
+
+// setKeys returns the task that gives a Secret the wanted keys. live is nil if there is none yet.
+func (r *run) setKeys(ctx context.Context, live, wanted *corev1.Secret) *plan.Task {
+	task := &plan.Task{Step: plan.Step{Target: r.client.Secrets().Target(wanted.Namespace, wanted.Name), Action: plan.Create}}
+	keys := slices.Sorted(maps.Keys(wanted.Data))
 	if live != nil {
-		task.Action, keys = plan.Update, slices.DeleteFunc(keys, func(key string) bool { return string(live.Data[key]) == values[key] })
+		task.Action = plan.Update
+		keys = slices.DeleteFunc(keys, func(key string) bool { return slices.Equal(live.Data[key], wanted.Data[key]) })
 	}
 	write := func(ctx context.Context, api kube.API[corev1.Secret]) (err error) {
 		if live == nil {
-			_, err = api.Create(ctx, sharedObject(values))
+			_, err = api.Create(ctx, wanted)
 			return err
 		}
 		_, err = api.Edit(ctx, live, func(live *corev1.Secret) (*kube.Patch, error) {
@@ -85,7 +97,7 @@ func (r *run) share(ctx context.Context, values map[string]string) *plan.Task {
 				patch.Set(struct{}{}, "data")
 			}
 			for _, key := range keys {
-				patch.Set([]byte(values[key]), "data", key)
+				patch.Set(wanted.Data[key], "data", key)
 			}
 			return patch, nil
 		})
@@ -143,7 +155,7 @@ func RotateToken(ctx context.Context, client *kube.Client, request Request) (*pl
 		}
 		restart := r.restart(live, tokenHash(project))
 		restart.Needs, restarts = []*plan.Task{secret}, append(restarts, restart)
-		waits = append(waits, r.await(live, live, restart)...)
+		waits = append(waits, r.await(ctx, live, live, restart)...)
 	}
 	r.plan.Add("Store the token", secret)
 	r.plan.Add("Restart", restarts...)
@@ -175,7 +187,11 @@ func (r *run) restart(live *kube.Object, hash string) *plan.Task {
 	}
 	write := func(ctx context.Context, api kube.API[kube.Object]) error {
 		_, err := api.Edit(ctx, live, func(live *kube.Object) (*kube.Patch, error) {
-			return kube.NewPatch(live).Set(hash, templateAnnotation(tokenAnnotation)...), nil
+			patch := kube.NewPatch(live).Set(hash, templateAnnotation(tokenAnnotation)...)
+			if surgesOnHostNetwork(live) {
+				patch.Set(map[string]int{"maxSurge": 0, "maxUnavailable": 1}, "spec", "strategy", "rollingUpdate")
+			}
+			return patch, nil
 		})
 		return err
 	}
@@ -183,4 +199,12 @@ func (r *run) restart(live *kube.Object, hash string) *plan.Task {
 	task.Check = func(ctx context.Context) error { return write(ctx, api.DryRun()) }
 	task.Do = func(ctx context.Context) error { return write(ctx, api) }
 	return task
+}
+
+// surgesOnHostNetwork reports whether a Deployment may start a new pod beside the old one, whose
+// host ports it needs. On a single Node that pod is never scheduled.
+func surgesOnHostNetwork(deployment *kube.Object) bool {
+	hostNetwork, _, _ := unstructured.NestedBool(deployment.Object, "spec", "template", "spec", "hostNetwork")
+	strategy, _, _ := unstructured.NestedString(deployment.Object, "spec", "strategy", "type")
+	return hostNetwork && strategy == string(appsv1.RollingUpdateDeploymentStrategyType)
 }

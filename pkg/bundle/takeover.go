@@ -39,7 +39,7 @@ func (c *Change) takeOver(ctx context.Context) error {
 	_, err := c.api.Edit(ctx, c.Live, func(live *kube.Object) (*kube.Patch, error) {
 		upgraded, entries, installers := live.DeepCopy(), live.GetManagedFields(), sets.New[string]()
 		for i, entry := range entries {
-			if entry.Subresource == "" && isInstaller(entry.Manager) {
+			if entry.Subresource == "" && c.takesFrom(entry.Manager) {
 				installers.Insert(entry.Manager)
 				entries[i].Operation = metav1.ManagedFieldsOperationUpdate // csaupgrade passes over applies.
 				entries[i].FieldsV1 = withoutMetadata(entry.FieldsV1)
@@ -69,6 +69,15 @@ func withoutMetadata(owned *metav1.FieldsV1) *metav1.FieldsV1 {
 	delete(fields, "f:metadata")
 	rest, _ := json.Marshal(fields)
 	return metav1.NewFieldsV1(string(rest))
+}
+
+// takesFrom reports whether a manager's fields become ours. In a workload nearly all do: a variable
+// with another tool's value and our valueFrom would be refused.
+func (c *Change) takesFrom(manager string) bool {
+	if IsWorkload(c.Live) {
+		return manager != "kubectl-rollout" && manager != kube.FieldManager
+	}
+	return isInstaller(manager)
 }
 
 // isInstaller leaves out kubectl's label, annotate and rollout, whose fields stay the user's.

@@ -22,8 +22,22 @@ func (a *Addons) Overrides() map[string]Overrides {
 
 // Overrides are the user's own flags and variables for an add-on's main container.
 type Overrides struct {
-	ExtraArgs []string          `json:"extraArgs,omitempty" doc:"Further flags, each as --name=value. One replaces the add-on's own flag of that name. No secrets"`
-	Env       map[string]string `json:"env,omitempty" doc:"Further variables. One replaces the add-on's own variable of that name. No secrets"`
+	ExtraArgs    []string               `json:"extraArgs,omitempty" doc:"Further flags, each as --name=value. One replaces the add-on's own flag of that name. No secrets"`
+	Env          map[string]string      `json:"env,omitempty" doc:"Further variables. One replaces the add-on's own variable of that name. No secrets"`
+	EnvValueFrom map[string]ValueSource `json:"envValueFrom,omitempty" doc:"Further variables, each from {secretKeyRef: {name: NAME, key: KEY}} or a configMapKeyRef, in the add-on's namespace"`
+}
+
+// ValueSource is where a variable's value is. Exactly one field is set.
+type ValueSource struct {
+	SecretKeyRef    *KeyRef `json:"secretKeyRef,omitempty"`
+	ConfigMapKeyRef *KeyRef `json:"configMapKeyRef,omitempty"`
+}
+
+// KeyRef names one key of a Secret or a ConfigMap.
+type KeyRef struct {
+	Name     string `json:"name"`
+	Key      string `json:"key"`
+	Optional *bool  `json:"optional,omitempty" doc:"Start the pod even if there is no such key"`
 }
 
 // Release picks another version than the one that is pinned for the cluster's minor.

@@ -22,7 +22,10 @@ func (a *Addons) Complete(clusterName, source string) error {
 func (c *checker) addons(clusterName string, addons *Addons) {
 	overrides := addons.Overrides()
 	for _, name := range slices.Sorted(maps.Keys(overrides)) {
-		c.env("addons."+name+".env", overrides[name].Env)
+		c.variables("addons."+name, overrides[name])
+		if name != "cluster-autoscaler" { // It ignores stray words, and files with such have always passed.
+			c.flags("addons."+name+".extraArgs", overrides[name].ExtraArgs)
+		}
 	}
 	if ccm := addons.CCM; ccm != nil {
 		c.ranges("addons.hcloud-ccm.podCIDR", &ccm.PodCIDR)
@@ -63,15 +66,45 @@ func (c *checker) addons(clusterName string, addons *Addons) {
 	}
 }
 
-var secretVariable = regexp.MustCompile(`(?i)token$|password|cloud_init$|cluster_config$`)
+// flags refuses a word that is neither a flag nor the value of one. It never quotes it: it may be a secret.
+func (c *checker) flags(path string, words []string) {
+	takesValue := false
+	for i, word := range words {
+		isFlag := strings.HasPrefix(word, "-")
+		name, _, hasValue := strings.Cut(word, "=")
+		if (!isFlag && !takesValue) || (isFlag && strings.Contains(name, " ")) {
+			c.refuse(fmt.Sprintf("%s[%d]", path, i), "write each flag as --name=value, in quotes if it has a comma")
+		}
+		takesValue = isFlag && !hasValue
+	}
+}
 
-// IsSecretVariable matches the variables in which other installers have put secrets as plain values.
-func IsSecretVariable(name string) bool { return secretVariable.MatchString(name) }
-
-func (c *checker) env(path string, variables map[string]string) {
-	for _, name := range slices.Sorted(maps.Keys(variables)) {
+func (c *checker) variables(addon string, overrides Overrides) {
+	for _, name := range slices.Sorted(maps.Keys(overrides.Env)) {
+		path := addon + ".env." + name
+		c.valid(path, name, validation.IsRelaxedEnvVarName(name))
 		if IsSecretVariable(name) {
-			c.refuse(path+"."+name, "settings are stored in clear text, so this belongs into the Secret kube-system/hcloud")
+			c.refuse(path, "settings are stored in clear text, so put this into a Secret, and name that in envValueFrom")
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(overrides.EnvValueFrom)) {
+		path, source := addon+".envValueFrom."+name, overrides.EnvValueFrom[name]
+		c.valid(path, name, validation.IsRelaxedEnvVarName(name))
+		if overrides.Env[name] != "" {
+			c.refuse(path, "env has this variable too; give it only once")
+		}
+		switch {
+		case (source.SecretKeyRef == nil) == (source.ConfigMapKeyRef == nil):
+			c.refuse(path, "give either a secretKeyRef or a configMapKeyRef")
+		case source.SecretKeyRef != nil:
+			c.keyRef(path+".secretKeyRef", source.SecretKeyRef)
+		default:
+			c.keyRef(path+".configMapKeyRef", source.ConfigMapKeyRef)
+		}
+	}
+}
+
+func (c *checker) keyRef(path string, ref *KeyRef) {
+	c.valid(path+".name", ref.Name, validation.IsDNS1123Subdomain(ref.Name))
+	c.valid(path+".key", ref.Key, validation.IsConfigMapKey(ref.Key))
 }

@@ -96,7 +96,7 @@ func (f *flags) changing(command *cobra.Command, makePlan planner) *cobra.Comman
 }
 
 func (f *flags) addWait(command *cobra.Command) {
-	command.Flags().BoolVar(&f.request.Wait, "wait", true, "Wait until the pods are ready")
+	command.Flags().BoolVar(&f.request.Wait, "wait", true, "Wait until the pods are ready, and say what holds one back")
 }
 
 func completeNames() cobra.CompletionFunc {
@@ -110,9 +110,19 @@ func newInstall(env *cli.Env) *cobra.Command {
 		Long: `Install, upgrade or repair add-ons.
 
 With no names it takes those of the file, or else those that are installed. The cluster remembers
-the settings. The Hetzner token is the cluster's, else HCLOUD_TOKEN, else that of the hcloud CLI.`,
+the settings. The Hetzner token is the cluster's, else HCLOUD_TOKEN, else that of the hcloud CLI.
+
+Every add-on takes extraArgs, env and envValueFrom. Each replaces the add-on's own flag or variable
+of the same name. Settings are stored in clear text, so give a secret with envValueFrom.
+
+--adopt keeps the flags and variables of an existing install as settings. Whatever else it changes,
+such as tolerations or a mirrored image, the plan names in a warning: read it with --dry-run first.`,
 		Example: `  # The cloud controller, with a private network
   kubectl machines addons install hcloud-ccm --set hcloud-ccm.network=prod
+
+  # A flag of your own, and a proxy whose URL is in a Secret
+  kubectl machines addons install hcloud-ccm --set hcloud-ccm.extraArgs=--secure-port=10299 \
+    --set 'hcloud-ccm.envValueFrom.HTTPS_PROXY={secretKeyRef: {name: proxy, key: url}}'
 
   # All that a cluster file names
   kubectl machines addons install -f cluster.yaml`,
