@@ -16,11 +16,7 @@ import (
 
 // This file has what is particular to each add-on in a take-over.
 
-const (
-	networkVariable = "HCLOUD_NETWORK"
-	routesVariable  = "HCLOUD_NETWORK_ROUTES_ENABLED"
-	routesFlag      = "configure-cloud-routes"
-)
+const routesFlag = "configure-cloud-routes"
 
 // autoscalerKeys maps the autoscaler's variables to the keys that set them.
 func autoscalerKeys() map[string]string {
@@ -107,7 +103,7 @@ func (a *adoption) keepEncapsulation(ctx context.Context) error {
 
 // keepInterface is for one interface by name. Several, or a pattern, stay flags.
 func (a *adoption) keepInterface() {
-	flags := slices.DeleteFunc(slices.Clone(a.flags), func(flag bundle.Flag) bool { return !choosesInterface(flag) })
+	flags := slices.DeleteFunc(slices.Clone(a.flags), func(flag bundle.Flag) bool { return !namesInterface(flag) })
 	if len(flags) != 1 || flags[0].Name() != "iface" {
 		return
 	}
@@ -124,7 +120,7 @@ func (a *adoption) leavesFlag(flag bundle.Flag) bool {
 	case autoscalerName:
 		return name == "nodes" || name == "cloud-provider" || flag.String() == "--stderrthreshold=info"
 	case flannelName:
-		return choosesInterface(flag) && !a.isOpen("interface")
+		return namesInterface(flag) && !a.isOpen("interface")
 	default:
 		return false
 	}

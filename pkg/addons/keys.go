@@ -4,12 +4,16 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 // A key is a setting's dotted path, such as loadBalancers.type. Letter case does not count in it.
 // The name of a variable is the exception: http_proxy is not HTTP_PROXY, and it may have dots.
 
 const (
+	argsKey      = "extraArgs"
 	envKey       = "env"
 	valueFromKey = "envValueFrom"
 )
@@ -95,6 +99,12 @@ func (t tree) states(key string) bool {
 		fields, name := t.parentOf(key)
 		return fields[name] != nil
 	})
+}
+
+func (t tree) extraArgs() ([]string, error) {
+	var own clusterfile.Overrides
+	err := manifest.Fit("--set", map[string]any{argsKey: t[spelling(t, argsKey)]}, &own)
+	return own.ExtraArgs, err
 }
 
 // dropRival removes the source of a variable that gets a value, or the other way round.

@@ -25,11 +25,6 @@ func (j *job) override(objects bundle.Objects) error {
 		return err
 	}
 	flags := bundle.ParseFlags(own.ExtraArgs)
-	j.record.KeptFlags = withoutReplaced(j.record.KeptFlags, flags)
-	if j.record.states("interface") {
-		j.record.KeptFlags = withoutReplaced(j.record.KeptFlags, bundle.Flags{{"--iface"}})
-	}
-	flags = slices.Concat(bundle.ParseFlags(j.record.KeptFlags), flags)
 	variables := variablesOf(own)
 	if len(flags)+len(variables) == 0 {
 		return nil
@@ -63,14 +58,14 @@ func replaces(own, other bundle.Flag) bool {
 	switch name := own.Name(); {
 	case name == "", name == "nodes": // Each --nodes is one more pool of the autoscaler.
 		return false
-	case choosesInterface(own): // Flannel would try our --iface before the user's --iface-regex.
-		return choosesInterface(other)
+	case namesInterface(own): // Flannel would try our --iface before the user's --iface-regex.
+		return namesInterface(other)
 	default:
 		return name == other.Name()
 	}
 }
 
-func choosesInterface(flag bundle.Flag) bool {
+func namesInterface(flag bundle.Flag) bool {
 	return flag.Name() == "iface" || strings.HasPrefix(flag.Name(), "iface-")
 }
 
@@ -104,7 +99,8 @@ func (j *job) setVariables(container *corev1.Container, variables []corev1.EnvVa
 	keyed := j.keyedVariables()
 	isKeyed := func(variable corev1.EnvVar) bool { return keyed[variable.Name] != "" }
 	for _, variable := range variables {
-		if isKeyed(variable) {
+		// routes is also recorded unasked, so it cannot outrank the user's variable.
+		if isKeyed(variable) && variable.Name != routesVariable {
 			j.warn("the variable %s is not used, because %s.%s is set", variable.Name, j.name, keyed[variable.Name])
 			continue
 		}

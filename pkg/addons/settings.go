@@ -11,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"sigs.k8s.io/yaml"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -77,11 +78,22 @@ func (r *record) layer(file json.RawMessage, set map[string]string) {
 	if clearsFlags(set) {
 		r.KeptFlags = nil
 	}
+	r.dropReplacedFlags()
+}
+
+// dropReplacedFlags forgets the kept flags whose place a setting has taken.
+func (r *record) dropReplacedFlags() {
+	values, _ := r.values() // settings reports a broken one.
+	own, _ := values.extraArgs()
+	if values.states("interface") {
+		own = append(own, "--iface")
+	}
+	r.KeptFlags = withoutReplaced(r.KeptFlags, bundle.ParseFlags(own))
 }
 
 // clearsFlags reports whether there is an empty --set of extraArgs.
 func clearsFlags(set map[string]string) bool {
-	text, isGiven := set[spelling(set, "extraArgs")]
+	text, isGiven := set[spelling(set, argsKey)]
 	return isGiven && text == ""
 }
 
@@ -143,6 +155,13 @@ func (r *record) settings(addon string) (settings clusterfile.Addons, err error)
 	values, err := r.values()
 	if err != nil {
 		return settings, plan.Failf("InvalidSetting", "--set %s.%w", addon, err).Thenf("write a list as [a, b], and an object as {key: value}")
+	}
+	if own, err := values.extraArgs(); err == nil && len(r.KeptFlags) > 0 { // Fit reports the error.
+		var words []any
+		for _, word := range slices.Concat(r.KeptFlags, own) {
+			words = append(words, word)
+		}
+		values[spelling(values, argsKey)] = words
 	}
 	if err := manifest.Fit("--set", map[string]any{addon: map[string]any(values)}, &settings); err != nil {
 		return settings, err

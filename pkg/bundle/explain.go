@@ -8,6 +8,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/fields"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 )
@@ -42,7 +43,8 @@ func (t trouble) explained(ctx context.Context, client *kube.Client) trouble {
 
 // lastWarning returns the latest warning about a pod that has a Node, or nil.
 func lastWarning(ctx context.Context, client *kube.Client, pod *corev1.Pod) *corev1.Event {
-	events, _ := client.Events().Where("type=Warning,involvedObject.uid="+string(pod.UID)).List(ctx, pod.Namespace, "")
+	warnings := fields.Set{"type": corev1.EventTypeWarning, "involvedObject.uid": string(pod.UID)}
+	events, _ := client.Events().Where(warnings.AsSelector()).List(ctx, pod.Namespace, "")
 	events = slices.DeleteFunc(events, func(event *corev1.Event) bool { return event.Reason == "FailedScheduling" })
 	if len(events) == 0 {
 		return nil
