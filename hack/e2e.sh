@@ -7,6 +7,19 @@ mode=$1 pattern=${2:-.} lab=$PWD/e2e/lab/lab.sh
 go_test() { go test -tags e2e -count=1 -p 1 -timeout 3h "$@"; }
 has_lab() { ((EUID == 0)) && command -v podman >/dev/null && command -v debootstrap >/dev/null; }
 
+# build_old_release builds the release that left containerd 2 unable to pull, so that a test can repair its hosts.
+# A shallow clone lacks the commit, and that test then skips.
+build_old_release() {
+	local commit=0d759a9 source
+	local program=$PWD/bin/$commit/kubectl-machines
+	[[ ! -x $program ]] || return 0
+	git cat-file -e "$commit^{commit}" 2>/dev/null || return 0
+	source=$(mktemp -d)
+	git archive "$commit" | tar -x -C "$source"
+	go build -C "$source" -o "$program" ./cmd/kubectl-machines
+	rm -rf "$source"
+}
+
 case $mode in
 bench) flags=(-run '^$' -bench "$pattern" -benchtime 1x) packages=(./e2e/bench) ;;
 short) flags=(-v -short -run "$pattern") packages=(./e2e/kind ./e2e/hosts) ;;
@@ -30,6 +43,7 @@ fi
 
 has_lab || { echo "This needs Docker and internet, or the lab, as e2e/lab/README.md says." >&2 && exit 1; }
 trap '"$lab" down' EXIT
-"$lab" "$([[ $mode == full ]] && echo build-bare || echo build)"
+"$lab" build
+[[ $mode == bench ]] || build_old_release
 go mod download # There is no way out of the lab.
 go_test -exec "'$lab' exec" "${flags[@]}" "${packages[@]}"

@@ -56,7 +56,7 @@ func TestThreeControlPlanes(t *testing.T) {
 		u.hasNodes("node1 node2 node3")
 		u.hasNoTokens()
 		u.Settled(apply)
-		u.Until("all is well", func() bool { return u.Try("machines cluster status -f cluster.yaml").Status == 0 })
+		u.becomesHealthy()
 		testenv.Equal(t, "the balancer's view", u.status(0).Hosts[2].Balancer, "UP")
 		const key = "cat /etc/kubernetes/encryption/config.yaml"
 		testenv.Equal(t, "the key", u.On("node3", key), u.On("node1", key))
@@ -101,7 +101,7 @@ openssl pkey -in $pem >>/tmp/pem; cat /tmp/pem >$pem`)
 		u.Change("cluster renew-certs -f cluster.yaml").Exits(0)
 		u.useCluster()
 		secretIsRead()
-		u.Until("all is well", func() bool { return u.Try("machines cluster status -f cluster.yaml").Status == 0 })
+		u.becomesHealthy()
 	})
 
 	u.Step("a reset frees the balancer too", func(t *testing.T) {

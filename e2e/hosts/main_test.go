@@ -35,6 +35,31 @@ func (u user) status(exit int) cluster.Status {
 	return document.Status
 }
 
+func (u user) becomesHealthy() {
+	u.T.Helper()
+	u.Until("all is well", func() bool { return u.Try("machines cluster status -f cluster.yaml").Status == 0 })
+}
+
+func (u user) isBare(host string) {
+	u.T.Helper()
+	testenv.Lacks(u.T, u.On(host, "ls /usr/bin"), "containerd", "kubeadm", "kubelet")
+}
+
+// dropContainerdConfig leaves containerd running with no config.toml, as Ubuntu's package does.
+func (u user) dropContainerdConfig(host string) {
+	u.T.Helper()
+	u.On(host, "rm -r /etc/containerd; systemctl restart containerd")
+}
+
+// runsContainerd waits until the Node reports a version that starts with the given one.
+func (u user) runsContainerd(node, version string) {
+	u.T.Helper()
+	u.Until(node+" runs containerd "+version, func() bool {
+		runtime := u.Try("get node -o jsonpath={.status.nodeInfo.containerRuntimeVersion}", node).Stdout
+		return strings.HasPrefix(runtime, "containerd://"+version+".")
+	})
+}
+
 func (u user) hasNodes(names string) {
 	u.T.Helper()
 	testenv.Equal(u.T, "Nodes", u.Kubectl("get nodes -o jsonpath={.items[*].metadata.name}"), names)

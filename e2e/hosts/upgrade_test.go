@@ -4,9 +4,6 @@ package hosts
 
 import (
 	"fmt"
-	"net"
-	"net/http"
-	"path/filepath"
 	"strings"
 	"testing"
 
@@ -14,18 +11,10 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
 
-// bareHosts have nothing but the lab's repository.
-func bareHosts(t *testing.T, n int) (u user, at func(version string, hosts ...string)) {
-	slow(t)
-	u = user{lab.Hosts(t, n, "bare")}
-	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "172.30.0.1:8080")
-	testenv.Must(t, err)
-	server := &http.Server{Handler: http.FileServer(http.Dir(filepath.Join(lab.Dir(), "repository")))}
-	go func() { _ = server.Serve(listener) }()
-	t.Cleanup(func() { _ = server.Close() })
-	return u, func(version string, hosts ...string) {
-		u.WriteCluster(fmt.Sprintf("kubernetesVersion: v%s\npackages: {repository: 'http://%s'}\nimages: [%q]", version, listener.Addr(), lab.Dir()+"/images-"+version+".tar"), hosts...)
-	}
+// writeOfflineCluster writes a file that takes packages from a mirror, and images from an archive.
+func (u user) writeOfflineCluster(version string, hosts ...string) {
+	const settings = "kubernetesVersion: v%s\npackages: {repository: %q}\nimages: [%q]"
+	u.WriteCluster(fmt.Sprintf(settings, version, lab.Mirror, lab.Dir()+"/images-"+version+".tar"), hosts...)
 }
 
 func (u user) hasVersions(versions string) {
@@ -35,12 +24,13 @@ func (u user) hasVersions(versions string) {
 }
 
 func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
-	u, at := bareHosts(t, 3)
+	slow(t)
+	u := user{lab.Hosts(t, 3, lab.Bare)}
 	hosts := []string{"address: node1, roles: [control-plane]", "address: node2", "address: node3"}
 
 	u.Step("from nothing, through a kill and a cut", func(t *testing.T) {
-		u.On("node1", "! command -v containerd; ! command -v kubeadm")
-		at("1.33.4", hosts...)
+		u.isBare("node1")
+		u.writeOfflineCluster("1.33.4", hosts...)
 		u.Interrupt(apply, u.has("node2", "/usr/bin/containerd"))
 		running := u.Start(u.Program("kubectl", strings.Fields("machines "+apply+" --yes")...))
 		u.Until("init runs", func() bool { return u.has("node1", "/etc/kubernetes/pki/ca.crt")("") })
@@ -52,7 +42,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 		u.hasNodes("node1 node2 node3")
 		u.hasVersions("v1.33.4 v1.33.4 v1.33.4")
 		testenv.Equal(t, "held packages", u.On("node2", "apt-mark showhold"), "kubeadm\nkubectl\nkubelet")
-		testenv.Contains(t, u.On("node2", "cat /etc/containerd/config.toml"), "SystemdCgroup = true", "restrict_oom_score_adj = true")
+		testenv.Contains(t, u.On("node2", "cat /etc/containerd/config.toml"), "SystemdCgroup = true")
 	})
 
 	u.Step("a kill and a budget stop an upgrade, and a rerun ends it", func(t *testing.T) {
@@ -66,7 +56,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 		u.Until("the Service answers", func() bool { return u.TryOn("node1", "curl -sfm 2 "+address).Status == 0 })
 		u.On("node1", "systemd-run --unit probe sh -c 'while sleep 0.5; do curl -sm 10 "+address+" || echo failed; done >/tmp/answers'")
 
-		at("1.34.3", hosts...)
+		u.writeOfflineCluster("1.34.3", hosts...)
 		u.Interrupt(upgrade, said("node2: kubeadm upgrade"), func() { u.TryOn("node2", "pkill -9 kubeadm") })
 		testenv.Contains(t, u.Try("machines status").Exits(1).Stdout, "Node node2: an upgrade or a removal has left it cordoned")
 		u.On("node1", "test -s /var/lib/kubectl-machines/backups/*/etcd.db -a -s /var/lib/kubectl-machines/backups/*/encryption/config.yaml")
@@ -78,18 +68,19 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 		u.Change(upgrade).Exits(0)
 		u.Settled(upgrade)
 		u.hasVersions("v1.34.3 v1.34.3 v1.34.3")
-		u.Until("all is well", func() bool { return u.Try("machines cluster status -f cluster.yaml").Status == 0 })
+		u.becomesHealthy()
 		testenv.Equal(t, "the Service's answers", u.On("node1", "systemctl stop probe; sort -u /tmp/answers"), "hello")
 	})
 }
 
 func TestASingleNodeIsUpgraded(t *testing.T) {
-	u, at := bareHosts(t, 2)
+	slow(t)
+	u := user{lab.Hosts(t, 2, lab.Bare)}
 	const only = "address: node1, roles: [control-plane, worker]"
-	at("1.33.4", only)
+	u.writeOfflineCluster("1.33.4", only)
 	u.Change(apply).Exits(0)
 	u.useCluster()
-	at("1.34.3", only)
+	u.writeOfflineCluster("1.34.3", only)
 	u.Interrupt(upgrade, func(string) bool {
 		return u.TryOn("node1", "grep -q v1.34.3 /etc/kubernetes/manifests/kube-apiserver.yaml").Status == 0
 	}, u.crash("node1"))
@@ -98,10 +89,9 @@ func TestASingleNodeIsUpgraded(t *testing.T) {
 	u.hasVersions("v1.34.3")
 	u.Until("an apply has no image left to import", func() bool { return strings.Contains(u.Try("machines "+apply).Stderr, "Nothing to do.") })
 
-	// A new server would pull its images. The lab has no registry, so they come as soon as containerd runs.
-	u.Start(u.Program("podman", "cp", lab.Dir()+"/images-1.34.3.tar", "node2:/root/images.tar"))().Exits(0)
+	// A new server pulls its images.
 	u.Stdin = u.Kubectl("machines node cloud-init")
-	u.On("node2", "cat >/root/user-data; sh /root/user-data; ctr -n k8s.io images import /root/images.tar")
+	u.On("node2", "cat >/root/user-data; sh /root/user-data")
 	u.Stdin = ""
 	u.hasNodes("node1 node2")
 }

@@ -8,8 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -21,7 +19,7 @@ import (
 )
 
 // Image is the one that tests may run.
-const Image = "localhost/busybox:lab"
+const Image = "docker.io/library/busybox:lab"
 
 // User is someone at a terminal, with a home and a kubeconfig.
 type User struct{ *testenv.Env }
@@ -42,21 +40,6 @@ func NewUser(t testing.TB) *User {
 	u.Write(".ssh/config", fmt.Sprintf("Include %q\n", filepath.Join(Dir(), "ssh_config")))
 	return u
 }
-
-// Hosts replaces all hosts with node1 to nodeN. The kind may be "bare".
-func Hosts(t testing.TB, n int, kind ...string) *User {
-	t.Helper()
-	if Dir() == "" {
-		t.Skip("needs the lab, as e2e/lab/README.md says")
-	}
-	u := NewUser(t)
-	u.Lab("rm")
-	u.Lab(append([]string{"up", strconv.Itoa(n)}, kind...)...)
-	return u
-}
-
-// Address is that of nodeN.
-func Address(n int) string { return fmt.Sprintf("172.30.0.%d", 10+n) }
 
 // Lab runs lab.sh.
 func (u *User) Lab(args ...string) {
@@ -166,13 +149,25 @@ func (u *User) Until(what string, holds func() bool) {
 	}
 }
 
-// WriteCluster writes cluster.yaml. Settings are lines, and each host is the inside of a YAML map.
+// WriteCluster writes cluster.yaml for preloaded hosts and the lab's own pod network, unless the settings say otherwise.
+// Settings are lines, and each host is the inside of a YAML map.
 func (u *User) WriteCluster(settings string, hosts ...string) {
-	for _, line := range []string{"name: lab", "kubernetesVersion: v1.34.3", "packages: preinstalled", "network: {cni: none}"} {
+	u.WriteDefaultCluster(withDefaults(settings, "packages: preinstalled", "network: {cni: none}"), hosts...)
+}
+
+// WriteDefaultCluster is like WriteCluster, but adds only the name and the version.
+func (u *User) WriteDefaultCluster(settings string, hosts ...string) {
+	settings = withDefaults(settings, "name: lab", "kubernetesVersion: v1.34.3")
+	u.Write("cluster.yaml", settings+"\nhosts:\n- {"+strings.Join(hosts, "}\n- {")+"}\n")
+}
+
+// withDefaults adds each of the lines whose key the settings lack.
+func withDefaults(settings string, lines ...string) string {
+	for _, line := range lines {
 		key, _, _ := strings.Cut(line, " ")
-		if !slices.ContainsFunc(strings.Split(settings, "\n"), func(own string) bool { return strings.HasPrefix(own, key) }) {
+		if !strings.Contains("\n"+settings, "\n"+key) {
 			settings = line + "\n" + settings
 		}
 	}
-	u.Write("cluster.yaml", settings+"\nhosts:\n- {"+strings.Join(hosts, "}\n- {")+"}\n")
+	return settings
 }

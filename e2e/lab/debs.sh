@@ -1,0 +1,25 @@
+# shellcheck shell=bash
+# Sourced by lab.sh: downloads packages from three releases of Debian.
+
+# download_debs NAME SUITE PACKAGE... fills debs/NAME. apt checks the signatures, and keeps its state apart from the machine's.
+download_debs() {
+	local state=$LAB_DIR/apt mirror
+	local apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null
+		-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state" -o APT::Sandbox::User=root)
+	mirror=$(debian_mirror)
+	mkdir -p "$state/lists/partial" "$LAB_DIR/debs/$1"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror $2 main" >"$state/sources.list"
+	"${apt[@]}" update
+	env -C "$LAB_DIR/debs/$1" "${apt[@]}" download "${@:3}"
+}
+
+# build_debs fetches what hosts can install, and the registry. The newer containerd packages run on Debian 12 as they are.
+build_debs() {
+	rm -rf "$LAB_DIR/debs"
+	download_debs debian bookworm containerd runc haproxy docker-registry
+	download_debs containerd-1.7 trixie containerd
+	download_debs containerd-2 forky containerd
+	dpkg-deb --fsys-tarfile "$LAB_DIR"/debs/debian/docker-registry_*.deb |
+		tar -x -C "$LAB_DIR/bin" --strip-components=3 ./usr/bin/docker-registry
+	rm -rf "$LAB_DIR/apt"
+}

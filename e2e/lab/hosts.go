@@ -1,0 +1,55 @@
+//go:build e2e
+
+package lab
+
+import (
+	"fmt"
+	"strconv"
+	"testing"
+)
+
+// The kinds of host.
+const (
+	// Preloaded has containerd 1.6, Kubernetes 1.34.3 and its images.
+	Preloaded = "preloaded"
+	// Bare has none of that. Its apt offers containerd 1.6.
+	Bare = "bare"
+	// Containerd17 is a bare host with Debian's containerd 1.7 and its config, and the CNI plugins.
+	Containerd17 = "containerd-1.7"
+	// Containerd2 is the same with containerd 2.1 or later.
+	Containerd2 = "containerd-2"
+)
+
+const (
+	// Gateway is the address at which hosts and pods reach a test's own servers.
+	Gateway = "172.30.0.1"
+	// Mirror has the same packages as pkgs.k8s.io.
+	Mirror = "https://packages.lab/kubernetes"
+)
+
+// Address is that of nodeN on eth0, which has the default route.
+func Address(n int) string { return fmt.Sprintf("172.30.0.%d", 10+n) }
+
+// PrivateAddress is that of nodeN on eth1.
+func PrivateAddress(n int) string { return fmt.Sprintf("10.0.0.%d", 10+n) }
+
+// Hosts replaces all hosts with node1 to nodeN, which have the lab's own pod network.
+// The last of the kinds holds for the remaining hosts. With none, all are Preloaded.
+func Hosts(t testing.TB, n int, kinds ...string) *User {
+	t.Helper()
+	if Dir() == "" {
+		t.Skip("needs the lab, as e2e/lab/README.md says")
+	}
+	u := NewUser(t)
+	u.Lab("rm")
+	u.Lab(append([]string{"up", strconv.Itoa(n)}, kinds...)...)
+	return u
+}
+
+// HostsWithoutCNI is like Hosts, but leaves the pod network to an add-on.
+func HostsWithoutCNI(t testing.TB, n int, kinds ...string) *User {
+	t.Helper()
+	t.Setenv("LAB_POD_NETWORK", "off")
+	defer t.Setenv("LAB_POD_NETWORK", "on")
+	return Hosts(t, n, kinds...)
+}

@@ -1,0 +1,3 @@
+module lab/gateway
+
+go 1.26.8
