@@ -144,10 +144,11 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Contains(t, u.Kubectl("get configmap -n kube-system kubeadm-config -o yaml"), "api.lab.test", "encryption-provider-config")
 	})
 
-	u.Step("a host of another cluster is refused", func(*testing.T) {
+	u.Step("a host of another cluster is refused", func(t *testing.T) {
 		u.Start(u.Program("podman", "cp", filepath.Join(apiserver.Root(), "bin", "kubectl-machines"), "node3:/usr/bin/"))().Exits(0)
 		u.On("node3", "kubectl machines cluster init --local --cni none --packages preinstalled --yes; kubectl machines cluster status --local")
-		u.On("node3", "kubectl machines cluster kubeconfig --local --merge; test -z \"$(kubectl get node node3 -o jsonpath={.spec.taints})\"")
+		u.On("node3", "kubectl machines cluster kubeconfig --local --merge")
+		testenv.Equal(t, "the taints", u.On("node3", "kubectl get node node3 -o jsonpath={.spec.taints}"), "")
 		u.refused("node add node3", "node3", "belongs to another cluster: name machines, endpoint 172.30.0.13:6443, CA sha256:")
 		u.WriteCluster("", first, "address: node3, roles: [control-plane]")
 		u.refused(apply, "node1 node3", "belong to different clusters")

@@ -25,7 +25,9 @@ func TestSudoAndTheLock(t *testing.T) {
 	rename("a").Exits(1).Has("Host node1 failed NoSudo")
 	u.Vars["KUBECTL_MACHINES_SUDO_PASSWORD"] = "sesame"
 	rename("a").Exits(0)
-	testenv.Lacks(t, u.On("node1", "journalctl"), "sesame")
+	journal := u.On("node1", "journalctl")
+	testenv.Contains(t, journal, "COMMAND=")
+	testenv.Lacks(t, journal, "sesame")
 	sudoers("")
 	rename("b").Exits(1).Has("Host node1 failed NoSudo")
 	sudoers("Defaults requiretty\nlab ALL=(ALL) NOPASSWD:ALL")
