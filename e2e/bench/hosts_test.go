@@ -4,7 +4,7 @@ package bench
 
 import (
 	"fmt"
-	"strconv"
+	"os/exec"
 	"strings"
 	"testing"
 
@@ -13,47 +13,66 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/sshd"
 )
 
-func applyCluster(u *lab.User) cost {
-	awaitIdle()
-	return measure(u.Env, u.Program("kubectl", "machines", "cluster", "apply", "-f", "cluster.yaml", "--yes"))
+func applyCommand(u *lab.User, more ...string) *exec.Cmd {
+	return u.Program("kubectl", append(strings.Fields("machines cluster apply -f cluster.yaml"), more...)...)
 }
 
-// byHand runs what someone would type, with no pause between the lines.
+func applyCluster(u *lab.User, flags ...string) cost {
+	awaitIdle()
+	return measure(u.Env, applyCommand(u, append(flags, "--yes")...))
+}
+
+// byHand runs what someone would type, with no pause between the lines, and waits for the Nodes and DNS.
 func byHand(u *lab.User, script string) cost {
 	awaitIdle()
 	return measure(u.Env, u.Program("sh", "-ec", `on() { ssh -F .ssh/config "$@"; }
 k() { on node1 sudo kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
+init() { on node1 sudo kubeadm init --kubernetes-version v1.34.3 --pod-network-cidr 10.244.0.0/16 "$@" >init.log; }
 `+script+`
 k wait --for=condition=Ready --timeout=10m nodes --all
 k rollout status -n kube-system deployment/coredns`))
 }
 
-func BenchmarkOneControlPlane(b *testing.B) {
+// sshLogins counts the connections that the first hosts have accepted.
+func sshLogins(u *lab.User, hosts int) (all int) {
+	for n := range hosts {
+		all += strings.Count(u.On(fmt.Sprint("node", n+1), "journalctl -u ssh"), "Accepted")
+	}
+	return all
+}
+
+// BenchmarkDefaultCluster starts both sides from hosts that have Kubernetes and its images. Both pull Flannel's.
+func BenchmarkDefaultCluster(b *testing.B) {
+	manifests := "--manifests-from=" + testenv.Data(b, "addons")
+	flannel := testenv.ReadFile(b, testenv.Data(b, "addons", "flannel", "v0.28.9", "kube-flannel.yml"))
 	var ours, theirs, settled, logins cost
 	connections := 0
 	for range rounds {
-		theirs = theirs.best(byHand(lab.Hosts(b, 3), `
-join=$(on node1 sudo kubeadm init --kubernetes-version v1.34.3 --pod-network-cidr 10.244.0.0/16 | tail -n 2)
-on node2 sudo "$join" & on node3 sudo "$join"; wait`))
+		u := lab.HostsWithoutCNI(b, 3)
+		u.Write("kube-flannel.yml", flannel)
+		theirs = theirs.best(byHand(u, `
+for host in node1 node2 node3; do
+	on $host sudo sysctl -w net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1
+done
+init
+k apply -f - <kube-flannel.yml
+join=$(tail -n 2 init.log)
+on node2 sudo "$join" &
+on node3 sudo "$join"
+wait $!
+k rollout status -n kube-flannel daemonset/kube-flannel-ds`))
 
-		u := lab.Hosts(b, 3)
-		u.WriteCluster("", "address: node1, roles: [control-plane]", "address: node2", "address: node3")
-		accepted := func() (all int) {
-			for n := range 3 {
-				count, _ := strconv.Atoi(u.On(fmt.Sprint("node", n+1), "journalctl -u ssh | grep -c Accepted"))
-				all += count
-			}
-			return all
-		}
-		before := accepted()
-		ours = ours.best(applyCluster(u))
-		connections = max(connections, accepted()-before)
+		u = lab.HostsWithoutCNI(b, 3)
+		u.WriteDefaultCluster("", "address: node1, roles: [control-plane]", "address: node2", "address: node3")
+		before := sshLogins(u, 3)
+		ours = ours.best(applyCluster(u, manifests))
+		connections = max(connections, sshLogins(u, 3)-before)
 		for range rounds {
-			settled = settled.best(measure(u.Env, u.Program("kubectl", "machines", "cluster", "apply", "-f", "cluster.yaml")))
+			settled = settled.best(measure(u.Env, applyCommand(u, manifests)))
 			logins = logins.best(measure(u.Env, u.Program("sh", "-ec", "for n in 1 2 3; do ssh -F .ssh/config node$n true; done")))
 		}
 	}
-	ratio("apply of one control plane and two workers, to kubeadm by hand", ours, theirs, 1.15)
+	ratio("apply of one control plane, two workers and Flannel, to the same by hand", ours, theirs, 1.15)
 	figure("SSH connections for each host", float64(connections)/3, 1)
 	figure(fmt.Sprintf("seconds that an apply with nothing to do adds to ssh true (%.2fs)", logins.time.Seconds()), (settled.time - logins.time).Seconds(), 1)
 }
@@ -66,7 +85,8 @@ func BenchmarkThreeControlPlanes(b *testing.B) {
 			" server a %s:6443\n server b %s:6443\n server c %s:6443\n", lab.Address(1), lab.Address(2), lab.Address(3)))
 		theirs = theirs.best(byHand(u, `
 on node4 'sudo tee -a /etc/haproxy/haproxy.cfg && sudo systemctl start haproxy' <haproxy.cfg
-join=$(on node1 sudo kubeadm init --kubernetes-version v1.34.3 --pod-network-cidr 10.244.0.0/16 --upload-certs --control-plane-endpoint `+lab.Address(4)+` | grep -m1 -A2 'kubeadm join')
+init --upload-certs --control-plane-endpoint `+lab.Address(4)+`
+join=$(grep -m1 -A2 'kubeadm join' init.log)
 on node2 sudo "$join"; on node3 sudo "$join"`))
 
 		u = lab.Hosts(b, 4)
