@@ -137,7 +137,7 @@ func (a API[T]) pages(ctx context.Context, request func() *rest.Request, use fun
 			next, err = use(body)
 		}
 		if err != nil {
-			return explain("list "+a.resource(), err)
+			return a.failure(ctx, "list "+a.resource(), err)
 		}
 		if next == "" {
 			return nil
@@ -237,7 +237,7 @@ func (a API[T]) write(ctx context.Context, verb string, request *rest.Request, o
 func (a API[T]) send(ctx context.Context, verb string, request *rest.Request, target plan.Target) (*T, error) {
 	raw, err := read(request.Do(ctx))
 	if err != nil {
-		return nil, explain(verb+" "+target.String(), err)
+		return nil, a.failure(ctx, verb+" "+target.String(), err)
 	}
 	object, err := Decode[T](raw)
 	if err != nil {

@@ -13,7 +13,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/util/json"
 	"k8s.io/apimachinery/pkg/util/version"
@@ -36,8 +35,7 @@ type Client struct {
 	lease atomic.Pointer[lease]
 }
 
-// Connect returns a client for a server that has answered once, so that a later 404 means
-// that a thing is absent, not that the address is wrong. The server's warnings go to warn.
+// Connect returns a client for a server that has answered once. The server's warnings go to warn.
 func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Client, error) {
 	config = rest.CopyConfig(config)
 	config.QPS = -1 // --concurrency bounds the load, and the server has its own fair queues.
@@ -63,23 +61,6 @@ func (warn warningHandler) HandleWarningHeaderWithContext(_ context.Context, _ i
 	if !strings.HasPrefix(text, "v1 Endpoints is deprecated") && !strings.Contains(text, "prefer a domain-qualified finalizer name") {
 		warn(text)
 	}
-}
-
-// Resources asks discovery what a group and version serve. Every user may ask, and unlike a
-// forbidden list the answer tells absent from unknown.
-func (c *Client) Resources(ctx context.Context, gv schema.GroupVersion) ([]metav1.APIResource, error) {
-	var list metav1.APIResourceList
-	raw, err := read(c.rest.Get().AbsPath(groupPath(gv)).Do(ctx))
-	if apierrors.IsNotFound(err) {
-		return nil, nil
-	}
-	if err == nil {
-		err = json.Unmarshal(raw, &list)
-	}
-	if err != nil {
-		return nil, explain("discover "+gv.String(), err)
-	}
-	return list.APIResources, nil
 }
 
 func groupPath(gv schema.GroupVersion) string {

@@ -2,7 +2,6 @@ package kube
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"strings"
 	"time"
@@ -128,11 +127,9 @@ func (a API[T]) Patch(ctx context.Context, p *Patch) (*T, error) {
 // Rewrite has the server store an object again, unchanged but in today's storage version.
 func (a API[T]) Rewrite(ctx context.Context, object metav1.Object) error {
 	_, err := a.Metadata().Patch(ctx, &Patch{object: object, guards: []operation{{Op: "test", Path: "/metadata/name", Value: object.GetName()}}})
-	if apierrors.IsNotFound(err) {
-		// The object is gone, unless it is the whole resource that is missing for a moment.
-		if status, ok := errors.AsType[*apierrors.StatusError](err); ok && !apierrors.IsUnexpectedServerError(status) {
-			return nil
-		}
+	// The object is gone, unless it is the whole resource that is missing for a moment.
+	if apierrors.IsNotFound(err) && namesAnObject(err) {
+		return nil
 	}
 	return err
 }

@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
-	"k8s.io/client-go/kubernetes"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -33,7 +32,7 @@ type Drain struct {
 }
 
 func (d Drain) helper(ctx context.Context, client *kube.Client) (*drain.Helper, error) {
-	clientset, err := kubernetes.NewForConfig(client.Config)
+	clientset, err := client.Clientset()
 	helper := &drain.Helper{
 		Ctx: ctx, Client: clientset, Out: io.Discard, ErrOut: io.Discard, IgnoreAllDaemonSets: true, ChunkSize: 500, EvictErrorRetryDelay: time.Second,
 		Force: d.Force, DeleteEmptyDirData: true, DisableEviction: d.DisableEviction, GracePeriodSeconds: d.GracePeriod, PodSelector: d.PodSelector,

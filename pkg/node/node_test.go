@@ -162,3 +162,15 @@ func TestCloudInit(t *testing.T) {
 	testenv.Contains(t, output.Stdout, "#!/bin/sh\n", "disk=ssd", "key: gpu", "api.example.com:6443", "- sha256:", fmt.Sprintf("%s.%s", secret.Data["token-id"], secret.Data["token-secret"]))
 	testenv.Lacks(t, output.Stderr, string(secret.Data["token-secret"]))
 }
+
+func TestAProxys404DoesNotGetADrainPastABudget(t *testing.T) {
+	e := newCluster(t)
+	e.Create(testenv.Node("busy", "192.0.2.1"))
+	pod := temporary(e, apiserver.Parse(`{apiVersion: v1, kind: Pod, metadata: {namespace: default, name: kept}, spec: {nodeName: busy, containers: [{name: a, image: a}]}}`))
+	for _, misrouted := range []faultproxy.Match{faultproxy.On(http.MethodGet, "/api/v1"), faultproxy.On(http.MethodPost, "/eviction")} {
+		e.Proxy.Reset()
+		e.Proxy.Misroute(misrouted)
+		e.Apply("node", "remove", "busy", "--unreachable", "--force", "--timeout=5s").Exits(1)
+		e.Untouched(pod)
+	}
+}

@@ -47,7 +47,7 @@ type Proxy struct {
 
 	mu       sync.Mutex
 	requests []Request
-	before   []func(Request) (status int)
+	before   []func(http.ResponseWriter, Request) (answered bool)
 	after    []func(Request)
 }
 
@@ -75,10 +75,7 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, request Request, ne
 		defer p.writing.Unlock()
 	}
 	for _, hook := range before {
-		if status := hook(request); status != 0 {
-			w.Header().Set("Content-Type", "application/json")
-			w.WriteHeader(status)
-			_, _ = fmt.Fprintf(w, `{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"message":"injected fault"}`, status)
+		if hook(w, request) {
 			return
 		}
 	}
@@ -99,13 +96,25 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, request Request, ne
 
 // Fail answers matching requests with the status, and does not pass them on.
 func (p *Proxy) Fail(match Match, status int) {
+	p.answer(match, status, "application/json", fmt.Sprintf(`{"apiVersion":"v1","kind":"Status","status":"Failure","code":%d,"message":"injected fault"}`, status))
+}
+
+// Misroute answers matching requests with a page for 404, as an ingress does while it reloads.
+func (p *Proxy) Misroute(match Match) {
+	p.answer(match, http.StatusNotFound, "text/html", "<html><body><h1>404 Not Found</h1></body></html>")
+}
+
+func (p *Proxy) answer(match Match, status int, contentType, body string) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.before = append(p.before, func(r Request) int {
-		if match(r) {
-			return status
+	p.before = append(p.before, func(w http.ResponseWriter, r Request) bool {
+		if !match(r) {
+			return false
 		}
-		return 0
+		w.Header().Set("Content-Type", contentType)
+		w.WriteHeader(status)
+		_, _ = io.WriteString(w, body)
+		return true
 	})
 }
 
