@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 	mc "github.com/kubectl-machines/kubectl-machines/pkg/testenv/machinecontroller"
 )
@@ -65,6 +66,26 @@ func p99(b *testing.B, client *http.Client, body []byte, urls ...string) []cost 
 	return costs
 }
 
+// fastestReview is the time for a Machine whose spec differs at that depth.
+func fastestReview(b *testing.B, client *http.Client, url string, depth int) (fastest cost) {
+	nested := func(leaf string) string {
+		return `{"spec":{"providerConfig":` + strings.Repeat(`{"a":`, depth) + leaf + strings.Repeat("}", depth+2)
+	}
+	body := fmt.Sprintf(`{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1","operation":"UPDATE","object":%s,"oldObject":%s}}`, nested("1"), nested("2"))
+	for range 20 {
+		fastest = fastest.best(timed(func() {
+			request, _ := http.NewRequestWithContext(b.Context(), http.MethodPost, url, strings.NewReader(body))
+			request.Header.Set("Content-Type", "application/json")
+			response, err := client.Do(request)
+			testenv.Must(b, err)
+			answer, _ := io.ReadAll(response.Body)
+			testenv.Must(b, response.Body.Close())
+			testenv.Contains(b, string(answer), "immutable")
+		}))
+	}
+	return fastest
+}
+
 func BenchmarkWebhook(b *testing.B) {
 	e := newEnv(b)
 	crowd(b, e)
@@ -80,4 +101,6 @@ func BenchmarkWebhook(b *testing.B) {
 		ratio("p99 of "+path+", to a handler that allows everything", costs[0], costs[1], 2)
 	}
 	figure("MB of the webhook with 1,000 large CRDs", peakMegabytes(server.Process.Pid), 64)
+	shallow, deep := fastestReview(b, client, server.URL("/machines/intent"), 900), fastestReview(b, client, server.URL("/machines/intent"), 9000)
+	ratio("a review that is nested 9,000 deep, to ten that are nested 900 deep", deep, cost{time: 10 * shallow.time}, 1.5)
 }

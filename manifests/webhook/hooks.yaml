@@ -4,6 +4,9 @@
 # The condition spec-changed is mirrored by machine.SpecChanges. It pairs each field's new and old
 # value. A plain comparison of the specs would lock machine-controller out, since its client drops
 # nulls, empty values and unknown keys.
+#
+# The unpause hooks guard against a mistake, so the field manager's name is enough to tell migrate's own
+# unpause. That one never reaches the server, and works while it is down.
 apiVersion: admissionregistration.k8s.io/v1
 kind: MutatingWebhookConfiguration
 metadata:
@@ -37,6 +40,25 @@ webhooks:
         s.map(x, dyn(s[0].?metadata.?name.orValue(null) == object.metadata.name ? null : dyn(x.?metadata.?name.orValue(null)))),
         s.map(x, dyn(s[1].?providerID.orValue(null) in [dyn(null), dyn('')] ? null : dyn(x.?providerID.orValue(null))))
       ].exists(pair, pair[0] != pair[1] && !pair.all(v, v in [dyn(null), dyn(''), dyn({}), dyn([])])))
+- name: unpause-intent.kubectl-machines.dev
+  clientConfig:
+    service: {namespace: kubectl-machines, name: kubectl-machines-webhook, path: /deployments/intent}
+  rules:
+  - {apiGroups: [cluster.k8s.io], apiVersions: [v1alpha1], resources: [machinedeployments], operations: [UPDATE]}
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  sideEffects: None
+  timeoutSeconds: 5
+  admissionReviewVersions: [v1]
+  reinvocationPolicy: Never
+  objectSelector:
+    matchExpressions:
+    - {key: kubectl-machines.dev/was-paused, operator: Exists}
+  matchConditions:
+  - name: unpaused-by-someone-else
+    expression: >-
+      dyn(oldObject.?spec.?paused.orValue(false)) == true && dyn(object.?spec.?paused.orValue(false)) != true &&
+      request.?options.?fieldManager.orValue('') != 'machines-plugin'
 ---
 # Strip comes last. A stored annotation would let a later edit through.
 apiVersion: admissionregistration.k8s.io/v1
@@ -48,7 +70,7 @@ webhooks:
   clientConfig:
     service: {namespace: kubectl-machines, name: kubectl-machines-webhook, path: /machines/strip}
   rules:
-  - {apiGroups: [cluster.k8s.io], apiVersions: [v1alpha1], resources: [machines], operations: [CREATE, UPDATE]}
+  - {apiGroups: [cluster.k8s.io], apiVersions: [v1alpha1], resources: [machines, machinedeployments], operations: [CREATE, UPDATE]}
   failurePolicy: Ignore
   matchPolicy: Equivalent
   sideEffects: None
@@ -90,6 +112,24 @@ webhooks:
         s.map(x, dyn(s[0].?metadata.?name.orValue(null) == object.metadata.name ? null : dyn(x.?metadata.?name.orValue(null)))),
         s.map(x, dyn(s[1].?providerID.orValue(null) in [dyn(null), dyn('')] ? null : dyn(x.?providerID.orValue(null))))
       ].exists(pair, pair[0] != pair[1] && !pair.all(v, v in [dyn(null), dyn(''), dyn({}), dyn([])])))
+- name: unpause-authority.kubectl-machines.dev
+  clientConfig:
+    service: {namespace: kubectl-machines, name: kubectl-machines-webhook, path: /deployments/authority}
+  rules:
+  - {apiGroups: [cluster.k8s.io], apiVersions: [v1alpha1], resources: [machinedeployments], operations: [UPDATE]}
+  failurePolicy: Fail
+  matchPolicy: Equivalent
+  sideEffects: None
+  timeoutSeconds: 5
+  admissionReviewVersions: [v1]
+  objectSelector:
+    matchExpressions:
+    - {key: kubectl-machines.dev/was-paused, operator: Exists}
+  matchConditions:
+  - name: unpaused-by-someone-else
+    expression: >-
+      dyn(oldObject.?spec.?paused.orValue(false)) == true && dyn(object.?spec.?paused.orValue(false)) != true &&
+      request.?options.?fieldManager.orValue('') != 'machines-plugin'
 - name: bindings.kubectl-machines.dev
   clientConfig:
     service: {namespace: kubectl-machines, name: kubectl-machines-webhook, path: /bindings}

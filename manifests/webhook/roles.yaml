@@ -3,7 +3,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: kubectl-machines-bypass}
 rules:
-- {apiGroups: [cluster.k8s.io], resources: [machines], verbs: [bypass]}
+- {apiGroups: [cluster.k8s.io], resources: [machines, machinedeployments], verbs: [bypass]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -9,26 +9,30 @@ import (
 )
 
 // SpecChanges returns the paths at which an update changes what a Machine's server was made from.
+// Past twenty, the last item counts the rest.
 // It mirrors the condition in manifests/webhook/hooks.yaml.
 //
 // Null, empty and absent count as equal, and unknown keys do not count, because machine-controller's
 // typed client drops all those on every write.
 func SpecChanges(name string, old, updated map[string]any) []string {
-	var paths []string
+	var found differences
 	for _, path := range []string{
 		"providerSpec.value", "providerSpec.valueFrom", "providerConfig", "configSource",
 		"versions.kubelet", "versions.controlPlane", "metadata.labels", "metadata.annotations",
 	} {
-		paths = appendDifferences(paths, "spec."+path, at(old, path), at(updated, path))
+		found.compare("spec."+path, at(old, path), at(updated, path))
 	}
-	paths = appendDifferences(paths, "spec.taints", taintsOf(old), taintsOf(updated))
+	found.compare("spec.taints", taintsOf(old), taintsOf(updated))
 	if after := at(updated, "metadata.name"); after != name {
-		paths = appendDifferences(paths, "spec.metadata.name", at(old, "metadata.name"), after)
+		found.compare("spec.metadata.name", at(old, "metadata.name"), after)
 	}
 	if before := at(old, "providerID"); before != nil {
-		paths = appendDifferences(paths, "spec.providerID", before, at(updated, "providerID"))
+		found.compare("spec.providerID", before, at(updated, "providerID"))
 	}
-	return paths
+	if more := found.count - len(found.paths); more > 0 {
+		return append(found.paths, fmt.Sprintf("and %d more", more))
+	}
+	return found.paths
 }
 
 // at returns the value at a dotted path, or nil if it is empty.
@@ -63,32 +67,54 @@ func taintsOf(spec map[string]any) any {
 	return known
 }
 
-func appendDifferences(paths []string, path string, a, b any) []string {
-	if reflect.DeepEqual(a, b) {
-		return paths
-	}
-	switch first := a.(type) {
-	case map[string]any:
-		if second, ok := b.(map[string]any); ok {
-			both := maps.Clone(first)
-			maps.Copy(both, second)
-			for _, key := range slices.Sorted(maps.Keys(both)) {
-				_, was := first[key]
-				if _, is := second[key]; was && is {
-					paths = appendDifferences(paths, path+"."+key, first[key], second[key])
-				} else {
-					paths = append(paths, path+"."+key)
-				}
-			}
-			return paths
+// differences collects the paths at which two values differ. It visits each value once, and spells out
+// only the first few paths, so that its time is linear however deep the values are.
+type differences struct {
+	paths []string
+	count int
+	// path leads to the values that are being compared.
+	path []byte
+}
+
+func (d *differences) compare(step string, a, b any) {
+	outer := len(d.path)
+	d.path = append(d.path, step...)
+	defer func() { d.path = d.path[:outer] }()
+
+	oldFields, wasObject := a.(map[string]any)
+	newFields, isObject := b.(map[string]any)
+	oldItems, wasList := a.([]any)
+	newItems, isList := b.([]any)
+	switch {
+	case wasObject && isObject:
+		d.compareFields(oldFields, newFields)
+	case wasList && isList && len(oldItems) == len(newItems):
+		for i := range oldItems {
+			d.compare(fmt.Sprintf("[%d]", i), oldItems[i], newItems[i])
 		}
-	case []any:
-		if second, ok := b.([]any); ok && len(first) == len(second) {
-			for i := range first {
-				paths = appendDifferences(paths, fmt.Sprintf("%s[%d]", path, i), first[i], second[i])
-			}
-			return paths
+	case !reflect.DeepEqual(a, b):
+		d.note("")
+	}
+}
+
+func (d *differences) compareFields(old, updated map[string]any) {
+	both := maps.Clone(old)
+	maps.Copy(both, updated)
+	for _, key := range slices.Sorted(maps.Keys(both)) {
+		_, was := old[key]
+		_, is := updated[key]
+		if was && is {
+			d.compare("."+key, old[key], updated[key])
+		} else {
+			d.note("." + key)
 		}
 	}
-	return append(paths, path)
+}
+
+func (d *differences) note(step string) {
+	const mostPaths, longestPath = 20, 300
+	d.count++
+	if len(d.paths) < mostPaths {
+		d.paths = append(d.paths, fmt.Sprintf("%.*s", longestPath, string(d.path)+step))
+	}
 }

@@ -2,6 +2,7 @@ package webhook_test
 
 import (
 	"bytes"
+	"context"
 	"encoding/base64"
 	"fmt"
 	"io"
@@ -122,4 +123,14 @@ func TestKustomizeRendersTheWholeInstall(t *testing.T) {
 	for _, result := range e.Apply(append(install, "--dry-run=client")...).Results() {
 		testenv.Contains(t, string(rendered), "\nkind: "+result.Target.Kind+"\n", "name: "+result.Target.Name+"\n")
 	}
+}
+
+func TestStatusLeavesTheUsersOwnCertificateAlone(t *testing.T) {
+	c := newCluster(t)
+	c.server.Stop()
+	c.Merge(testenv.WebhookObject("v1", "Secret"), "data: null")
+	testenv.Contains(t, c.Run("status").Exits(1).Stdout, "certificate")
+	c.Merge(deployment, "spec: {template: {spec: {containers: [{name: a, image: localhost/webhook:test, args: [--cert-dir=/certs]}]}}}")
+	t.Cleanup(func() { testenv.Must(t, c.Client.Delete(context.WithoutCancel(t.Context()), deployment)) })
+	c.Eventually("status has nothing to say of the webhook", func() bool { return !strings.Contains(c.Run("status").Stdout, "Webhook kubectl-machines:") })
 }

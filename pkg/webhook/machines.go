@@ -11,11 +11,12 @@ import (
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
-	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// machineObject is a Machine or a MachineDeployment.
 type machineObject struct {
 	Metadata struct {
+		Labels      map[string]string `json:"labels"`
 		Annotations map[string]string `json:"annotations"`
 	} `json:"metadata"`
 	Spec map[string]any `json:"spec"`
@@ -31,7 +32,7 @@ func changes(r review[machineObject]) string {
 	if r.old == nil {
 		return ""
 	}
-	return plan.Listed(machine.SpecChanges(r.Name, r.old.Spec, r.object.Spec), ", ")
+	return strings.Join(machine.SpecChanges(r.Name, r.old.Spec, r.object.Spec), ", ")
 }
 
 // intent requires that the user asks for this very change to pass.
@@ -56,25 +57,29 @@ func strip(_ context.Context, r review[machineObject]) (admission.Response, erro
 }
 
 func (s *server) authority(ctx context.Context, r review[machineObject]) (admission.Response, error) {
-	response, changed := admission.Allowed(""), changes(r)
+	changed := changes(r)
 	if changed == "" {
-		return response, nil
+		return admission.Allowed(""), nil
 	}
-	allowed, err := s.api.can(ctx, r.UserInfo, machineBypass(r))
+	return s.requireBypass(ctx, r, machine.KindMachine, changed)
+}
+
+// requireBypass lets a change pass if the user has the verb bypass on the object, and notes it for the audit log.
+func (s *server) requireBypass(ctx context.Context, r review[machineObject], kind, changed string) (admission.Response, error) {
+	response := admission.Allowed("")
+	allowed, err := s.api.can(ctx, r.UserInfo, authorizationv1.ResourceAttributes{
+		Verb: "bypass", Group: machine.Group, Resource: strings.ToLower(kind) + "s", Namespace: r.Namespace, Name: r.Name,
+	})
 	if err != nil {
 		return response, err
 	}
 	if !allowed {
-		return deny("%s lacks the verb bypass on Machine %s/%s, which changing %s needs. An administrator can grant the ClusterRole kubectl-machines-bypass",
-			r.UserInfo.Username, r.Namespace, r.Name, changed)
+		return deny("%s lacks the verb bypass on %s %s/%s, which changing %s needs. An administrator can grant the ClusterRole kubectl-machines-bypass",
+			r.UserInfo.Username, kind, r.Namespace, r.Name, changed)
 	}
 	if !ptr.Deref(r.DryRun, false) {
 		s.metrics.bypasses.Inc()
 	}
 	response.AuditAnnotations = map[string]string{"bypass": fmt.Sprintf("%s changed %s", r.UserInfo.Username, changed)}
 	return response, nil
-}
-
-func machineBypass(r review[machineObject]) authorizationv1.ResourceAttributes {
-	return authorizationv1.ResourceAttributes{Verb: "bypass", Group: machine.Group, Resource: "machines", Namespace: r.Namespace, Name: r.Name}
 }

@@ -5,12 +5,16 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"time"
 
 	admissionv1 "k8s.io/api/admission/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/util/json"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 )
+
+// reviewTimeout is the timeoutSeconds of the hooks.
+const reviewTimeout = 5 * time.Second
 
 // review is a request with its objects. Only an update has an old one.
 type review[T any] struct {
@@ -30,6 +34,9 @@ func hook[T any](m *metrics, name string, judge func(context.Context, review[T])
 		if err != nil {
 			return admission.Errored(http.StatusBadRequest, err)
 		}
+		// The listener cancels each request's context when it begins to shut down, and then waits for the answer.
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), reviewTimeout)
+		defer cancel()
 		response, err := judge(ctx, r)
 		if err != nil {
 			return admission.Errored(http.StatusInternalServerError, fmt.Errorf("%w; try again, or see the webhook's log", err))

@@ -1,4 +1,5 @@
-// Package webhook is the admission server. It keeps Machine specs immutable, and refuses bindings that conflict.
+// Package webhook is the admission server. It keeps Machine specs immutable and half-migrated deployments paused,
+// and refuses bindings that conflict.
 package webhook
 
 import (
@@ -59,12 +60,14 @@ func newServer(api api, metrics *metrics) *server {
 
 func (s *server) hooks() map[string]*admission.Webhook {
 	return map[string]*admission.Webhook{
-		"/machines/intent":    hook(s.metrics, "intent", intent),
-		"/machines/strip":     hook(s.metrics, "strip", strip),
-		"/machines/authority": hook(s.metrics, "authority", s.authority),
-		"/bindings":           hook(s.metrics, "bindings", s.admitBinding),
-		"/exports":            hook(s.metrics, "exports", s.admitExport),
-		"/crds":               hook(s.metrics, "crds", s.admitCRD),
+		"/machines/intent":       hook(s.metrics, "intent", intent),
+		"/machines/strip":        hook(s.metrics, "strip", strip),
+		"/machines/authority":    hook(s.metrics, "authority", s.authority),
+		"/deployments/intent":    hook(s.metrics, "unpause-intent", unpauseIntent),
+		"/deployments/authority": hook(s.metrics, "unpause-authority", s.unpauseAuthority),
+		"/bindings":              hook(s.metrics, "bindings", s.admitBinding),
+		"/exports":               hook(s.metrics, "exports", s.admitExport),
+		"/crds":                  hook(s.metrics, "crds", s.admitCRD),
 	}
 }
 

@@ -2,7 +2,13 @@ package install
 
 import (
 	"context"
+	"slices"
+	"strings"
 	"time"
+
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -48,20 +54,36 @@ func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 	fault := func(reason, format string, args ...any) {
 		health.Faults.Add(plan.Failf(reason, format, args...).Thenf(repair))
 	}
-	if pair, err := store.Serving(time.Now()); err != nil {
+	ownCertificate := !hasCertDir(changes[0].Live)
+	switch pair, err := store.Serving(time.Now()); {
+	case !ownCertificate:
+	case err != nil:
 		fault("BadCertificate", "the certificate in Secret %s/%s is bad: %w", certs.Namespace, certs.Name, err)
-	} else {
+	default:
 		health.Expires = pair.Leaf.NotAfter
 	}
 	for _, change := range changes {
 		switch target := bundle.TargetOf(change.Wanted); {
 		case change.Live == nil:
 			fault("Missing", "%s is missing", target)
-		case isHooks(change.Live) && !trusts(change.Live, store):
+		case isHooks(change.Live) && ownCertificate && !trusts(change.Live, store):
 			fault("BadCertificate", "%s does not trust the certificate", target)
 		case !isHooks(change.Live):
 			health.Faults.Add(bundle.Fault(ctx, client, change.Live, repair))
 		}
 	}
 	return health, nil
+}
+
+// hasCertDir reports whether the server runs with the user's certificate, which we cannot see. The Deployment may be nil.
+func hasCertDir(live *kube.Object) bool {
+	var deployment appsv1.Deployment
+	if live == nil || runtime.DefaultUnstructuredConverter.FromUnstructured(live.Object, &deployment) != nil {
+		return false
+	}
+	return slices.ContainsFunc(deployment.Spec.Template.Spec.Containers, func(container corev1.Container) bool {
+		return slices.ContainsFunc(slices.Concat(container.Command, container.Args), func(arg string) bool {
+			return strings.HasPrefix(strings.TrimLeft(arg, "-"), "cert-dir")
+		})
+	})
 }
