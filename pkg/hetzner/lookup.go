@@ -87,12 +87,12 @@ func (p *Project) ZoneOf(ctx context.Context, location string) (string, error) {
 
 // CheckImage looks for an image as the autoscaler does: by name or ID, then as a label selector for snapshots.
 func (p *Project) CheckImage(ctx context.Context, name, serverType string) error {
-	types, err := p.serverTypes.get(ctx, p, "list server types", p.client.ServerType.All)
-	i := slices.IndexFunc(types, func(t *hcloud.ServerType) bool { return t.Name == serverType })
-	if i < 0 {
-		return err // CheckOnSale reports an unknown type.
+	types, err := p.catalogue(ctx)
+	found := types.find(serverType)
+	if found == nil {
+		return err // Its Offer reports an unknown type.
 	}
-	architecture := types[i].Architecture
+	architecture := found.Architecture
 	_, err = find(ctx, p, "image", name+" for "+string(architecture), func(ctx context.Context, _ string) (*hcloud.Image, *hcloud.Response, error) {
 		if !strings.Contains(name, "=") {
 			if image, response, err := p.client.Image.GetForArchitecture(ctx, name, architecture); err != nil || (image != nil && image.Architecture == architecture) {

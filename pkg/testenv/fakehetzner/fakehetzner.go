@@ -28,7 +28,9 @@ type Project struct {
 	api       *API
 	servers   []*schema.Server
 	resources []resource
-	readOnly  bool
+	// serverTypes is the project's own copy, so that a test can change it.
+	serverTypes []schema.ServerType
+	readOnly    bool
 	// allowance is the requests left at the time counted. It grows by refill each second.
 	allowance, refill float64
 	counted           time.Time
@@ -56,7 +58,7 @@ func (a *API) Project(token string) *Project {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.projects[token] == nil {
-		a.projects[token] = &Project{api: a, allowance: hourlyLimit, refill: 1, counted: time.Now()}
+		a.projects[token] = &Project{api: a, serverTypes: newCatalogue(), allowance: hourlyLimit, refill: 1, counted: time.Now()}
 	}
 	return a.projects[token]
 }
