@@ -165,24 +165,8 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	if settings.SSHKey != "" {
 		problems.Add(project.CheckSSHKey(ctx, settings.SSHKey))
 	}
-	var known []clusterfile.Pool
-	if j.old != nil {
-		if old, err := j.old.settings(j.name); err == nil {
-			known = old.Autoscaler.Pools
-		}
-	}
 	for _, pool := range settings.Pools {
-		err := project.CheckOnSale(ctx, pool.ServerType, pool.Location)
-		if err != nil && slices.ContainsFunc(known, func(old clusterfile.Pool) bool {
-			return old.ServerType == pool.ServerType && old.Location == pool.Location
-		}) {
-			j.warn("pool %s cannot grow: %v", pool.Name, err) // That must not hold up the renewal of its token.
-			continue
-		}
-		if err == nil {
-			err = project.CheckImage(ctx, cmp.Or(pool.Image, settings.Image, defaultImage), pool.ServerType)
-		}
-		if err != nil {
+		if err := j.checkPoolServers(ctx, project, pool); err != nil {
 			problems.Add(fmt.Errorf("pool %s: %w", pool.Name, err))
 		}
 	}
@@ -192,6 +176,39 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	}
 	problems.Add(err)
 	return problems.Err()
+}
+
+// checkPoolServers refuses a pool whose servers can never be ordered. A shortage or a coming retirement is a warning.
+func (j *job) checkPoolServers(ctx context.Context, project *hetzner.Project, pool clusterfile.Pool) error {
+	offer, err := project.Offer(ctx, pool.ServerType, pool.Location)
+	switch {
+	case (err != nil || offer.OffSale()) && j.isInstalled(pool):
+		// That must not hold up the renewal of the pool's join token.
+		if err != nil {
+			j.warn("pool %s was not checked: %v", pool.Name, err)
+		} else {
+			j.warn("pool %s cannot grow: %s", pool.Name, offer.Warning())
+		}
+		return nil
+	case err != nil:
+		return err
+	case offer.OffSale():
+		return offer.Err()
+	case offer.Availability != hetzner.OnSale:
+		j.warn("pool %s: %s", pool.Name, offer.Warning())
+	}
+	return project.CheckImage(ctx, cmp.Or(pool.Image, j.settings.Autoscaler.Image, defaultImage), pool.ServerType)
+}
+
+// isInstalled reports whether the installed autoscaler has a pool of that server type and location.
+func (j *job) isInstalled(pool clusterfile.Pool) bool {
+	if j.old == nil {
+		return false
+	}
+	old, err := j.old.settings(j.name)
+	return err == nil && slices.ContainsFunc(old.Autoscaler.Pools, func(known clusterfile.Pool) bool {
+		return known.ServerType == pool.ServerType && known.Location == pool.Location
+	})
 }
 
 // checkPoolAddresses refuses pools whose servers would be paid for, and take no pods.

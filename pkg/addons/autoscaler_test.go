@@ -101,3 +101,15 @@ func TestManyLargePoolsComeAsAFile(t *testing.T) {
 	testenv.Must(t, os.Remove(path))
 	c.Settled(c.args("install")...)
 }
+
+func TestAShortageOrAComingRetirementOnlyWarns(t *testing.T) {
+	c := newCluster(t)
+	c.project.SellOut("cx23", "nbg1")
+	c.project.Retire("cx33", time.Date(2999, time.May, 1, 0, 0, 0, 0, time.UTC))
+	args := c.pools(`pools: [{name: a, serverType: cx23, location: nbg1, max: 5}, {name: b, serverType: cx33, location: fsn1, max: 5}]`)
+	c.install("", args...).Exits(0).Says("pool a: server type cx23 is sold out in nbg1", "cx33 will be retired in fsn1 on 2999-05-01")
+
+	c.project.Unlist("cx23")
+	c.install("").Exits(0).Says("pool a cannot grow: server type cx23 is not on sale in nbg1")
+	c.refused(c.pools(`pools: [{name: a, serverType: cx23, location: hel1, max: 5}]`), "not on sale in hel1", "cx23")
+}
