@@ -58,7 +58,7 @@ func Init(c *Cluster, n Node) remote.Script {
 type Files map[string]string
 
 // ReadShared fetches from a control plane the CAs and the encryption key. kubeadm's own upload would leave out the key.
-func ReadShared(ctx context.Context, c *Cluster, member *remote.Host) (Files, error) {
+func ReadShared(ctx context.Context, c *Cluster, member remote.Conn) (Files, error) {
 	var call strings.Builder
 	for i, file := range c.sharedFiles() {
 		fmt.Fprintf(&call, "say_file %d %s\n", i, shellescape.Quote(file))

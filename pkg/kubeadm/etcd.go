@@ -28,7 +28,7 @@ func (m Member) String() string { return cmp.Or(m.Name, m.Address) }
 type Members []Member
 
 // ListMembers asks a control plane for the list, and has it try each member.
-func ListMembers(ctx context.Context, host *remote.Host) (Members, error) {
+func ListMembers(ctx context.Context, host remote.Conn) (Members, error) {
 	output, err := host.Run(ctx, script("list etcd's members", "list_members", nil, "etcd"))
 	if err != nil {
 		return nil, err

@@ -58,9 +58,9 @@ type Facts struct {
 }
 
 // Observe reads a host's facts in one round trip. It calls waiting if an earlier change is still under way.
-func Observe(ctx context.Context, host *remote.Host, c *Cluster, withImages bool, waiting func()) (*Facts, error) {
+func Observe(ctx context.Context, host remote.Conn, c *Cluster, withImages bool, waiting func()) (*Facts, error) {
 	variables := c.setupVars().with(vars{"with_images": when(withImages), "balancer_socket": balancerSocket})
-	output, lastRun, err := host.Look(ctx, script("look at the host", "observe", variables, setupFiles("observe")...), waiting)
+	output, lastRun, err := remote.Look(ctx, host, script("look at the host", "observe", variables, setupFiles("observe")...), waiting)
 	if err != nil {
 		return nil, err
 	}

@@ -83,7 +83,7 @@ func (n Network) DefaultOf(family netip.Prefix) netip.Addr {
 }
 
 // Resolve returns the addresses that a name has for the host.
-func Resolve(ctx context.Context, host *remote.Host, name string) ([]string, error) {
+func Resolve(ctx context.Context, host remote.Conn, name string) ([]string, error) {
 	output, err := host.Run(ctx, script("look up "+name, `getent ahosts "$name" | awk '{ print "address=" $1 }'`, vars{"name": name}))
 	return parseLines(output)["address"], err
 }

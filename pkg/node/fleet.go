@@ -70,7 +70,7 @@ type Host struct {
 	// podTrouble is what holds back the network pods of a joined host. Only node add looks, since an apply waits for the CNI itself.
 	podTrouble string
 
-	conn *remote.Host
+	conn remote.Conn
 	// mu guards lock.
 	mu   sync.Mutex
 	lock *remote.Lock
@@ -109,7 +109,7 @@ func (h *Host) NodeName() string {
 func (h *Host) IsNode() bool { return h.Is(clusterfile.ControlPlane) || h.Is(clusterfile.Worker) }
 
 // DialledAddress is where ssh_config led. It is empty for this computer.
-func (h *Host) DialledAddress() string { return h.conn.Address }
+func (h *Host) DialledAddress() string { return h.conn.Address() }
 
 // Refuse notes a problem, and the next action.
 func (h *Host) Refuse(reason, next, format string, args ...any) {
@@ -145,7 +145,7 @@ func (h *Host) Hold(ctx context.Context) (err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if h.lock == nil {
-		h.lock, err = h.conn.Lock(ctx, h.LastRun)
+		h.lock, err = remote.Acquire(ctx, h.conn, h.LastRun)
 	}
 	return err
 }

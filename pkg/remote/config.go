@@ -29,6 +29,9 @@ type Target struct {
 	Port    int    `json:"port,omitempty"`
 	Key     string `json:"identityFile,omitempty"`
 	Jump    string `json:"jump,omitempty"`
+	// HostKey is optional: the key that the host must show, as a line of authorized_keys.
+	// It replaces known_hosts for this host, since clouds reuse addresses.
+	HostKey string `json:"hostKey,omitempty"`
 }
 
 // WithoutMissingKey is for a target that was recorded on another computer.
@@ -82,6 +85,8 @@ type hop struct {
 	// explicitKeys have to exist.
 	explicitKeys []string
 	values       map[string][]string
+	hostKey      string
+	first        bool
 }
 
 func (h *hop) address() string { return net.JoinHostPort(h.host, h.port) }
@@ -142,6 +147,7 @@ func (d *Dialer) route(ctx context.Context, target Target, depth int) ([]*hop, e
 		return nil, err
 	}
 	if target.Jump = cmp.Or(target.Jump, last.value("proxyjump")); target.Jump == "" || target.Jump == "none" {
+		last.first = true
 		return []*hop{last}, nil
 	}
 	hops, err := d.route(ctx, target.LastJump(), depth+1)
@@ -154,7 +160,7 @@ func (d *Dialer) resolve(ctx context.Context, target Target) (*hop, error) {
 	if err != nil {
 		return nil, err
 	}
-	h := &hop{alias: host, values: map[string][]string{}}
+	h := &hop{alias: host, hostKey: target.HostKey, values: map[string][]string{}}
 	for _, key := range []string{target.Key, d.Key} {
 		if key != "" {
 			h.explicitKeys = append(h.explicitKeys, inHome(key))

@@ -55,6 +55,9 @@ func readHostKeys(files []string) (*hostKeys, error) {
 
 // checkHostKey sets up the check, and returns the name under which the host is known.
 func (l *login) checkHostKey(ctx context.Context, config *ssh.ClientConfig) (string, error) {
+	if l.hop.hostKey != "" {
+		return l.hop.address(), l.expectHostKey(config)
+	}
 	files, name := l.knownHostsFiles(l.hop), l.hop.address()
 	if alias := l.hop.value("hostkeyalias"); alias != "" {
 		name = net.JoinHostPort(alias, "22")
@@ -87,6 +90,27 @@ func (l *login) checkHostKey(ctx context.Context, config *ssh.ClientConfig) (str
 		return nil
 	}
 	return name, nil
+}
+
+// expectHostKey accepts only the key that the target names.
+func (l *login) expectHostKey(config *ssh.ClientConfig) error {
+	expected, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.hop.hostKey))
+	if err != nil {
+		return plan.Failf(reasonHostKey, "the expected host key of %s: %w", l.hop.alias, err).Thenf("give it as a line of authorized_keys")
+	}
+	config.HostKeyAlgorithms = []string{expected.Type()}
+	if expected.Type() == ssh.KeyAlgoRSA {
+		config.HostKeyAlgorithms = []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+	}
+	config.HostKeyCallback = func(name string, remote net.Addr, key ssh.PublicKey) error {
+		l.greeted = true
+		if ssh.FixedHostKey(expected)(name, remote, key) != nil {
+			return plan.Failf(reasonHostKeyChanged, "the host key of %s is %s, not the expected one", name, ssh.FingerprintSHA256(key)).
+				Thenf("check that the address is still this host's; if it is, someone may be intercepting")
+		}
+		return nil
+	}
+	return nil
 }
 
 func (l *login) acceptNew(ctx context.Context, file, entry, fingerprint string, key ssh.PublicKey) error {

@@ -99,7 +99,7 @@ func (l *login) agentKeys(ctx context.Context) []ssh.Signer {
 		if err != nil {
 			return nil, err
 		}
-		l.closers.Store(conn, nil)
+		context.AfterFunc(l.life(), func() { _ = conn.Close() })
 		return agent.NewClient(conn).Signers()
 	})
 	return signers

@@ -66,7 +66,7 @@ func (u *user) dialer() *remote.Dialer {
 	return d
 }
 
-func (u *user) reaches(d *remote.Dialer, target remote.Target) *remote.Host {
+func (u *user) reaches(d *remote.Dialer, target remote.Target) remote.Conn {
 	u.Helper()
 	host, err := d.Dial(u.Context(), target)
 	testenv.Must(u, err)
@@ -76,7 +76,7 @@ func (u *user) reaches(d *remote.Dialer, target remote.Target) *remote.Host {
 	return host
 }
 
-func (u *user) connects() *remote.Host {
+func (u *user) connects() remote.Conn {
 	u.Helper()
 	return u.reaches(u.dialer(), remote.Target{Address: u.server.Address})
 }
@@ -243,10 +243,10 @@ func relay(t *testing.T, address string, muted *atomic.Bool) string {
 
 func TestADroppedHandshakeIsRetriedAndSilenceIsNoticed(t *testing.T) {
 	u := newUser(t, "")
-	u.acceptNew, u.config = true, "ServerAliveInterval 1"
+	u.acceptNew, u.config = true, "ServerAliveInterval 1\nConnectTimeout 1"
 	var muted atomic.Bool
 	host := u.reaches(u.dialer(), remote.Target{Address: relay(t, u.server.Address, &muted)})
 	muted.Store(true)
 	_, err := host.Run(t.Context(), remote.Script{Text: "true"})
-	testenv.Equal(t, "the reason", plan.ReasonOf(err), "ConnectionLost")
+	testenv.Equal(t, "the reason", plan.ReasonOf(err), "Unreachable")
 }

@@ -3,6 +3,7 @@ package remote
 import (
 	"cmp"
 	"context"
+	"io"
 	"os"
 	"strings"
 
@@ -14,6 +15,7 @@ const sudoPasswordVariable = "KUBECTL_MACHINES_SUDO_PASSWORD"
 
 // shell is a way to a shell that reads its script from stdin.
 type shell struct {
+	// command is made of plain words, which every login shell reads alike.
 	command string
 	// password is a line that goes before the script.
 	password string
@@ -26,76 +28,95 @@ const (
 	sudoWithPassword = "sudo -S -k --prompt= "
 )
 
-// runAsRoot tries the likeliest way with the first script itself, which saves a round trip.
-func (h *Host) runAsRoot(ctx context.Context, script Script) (outcome, error) {
-	h.mu.Lock()
-	sh := cmp.Or(h.shell, &shell{command: sudoShell})
-	found := h.shell != nil && sh.command != sudoShell // On a terminal, sudo may only have remembered a password.
-	h.mu.Unlock()
-	if h.user == "root" {
-		sh, found = &shell{command: plainShell}, true
-	}
-	out, err := h.run(ctx, *sh, script)
-	if err == nil && !out.began && !found {
-		if sh, err = h.findRoot(ctx, out); err == nil {
-			out, err = h.run(ctx, *sh, script)
+// runAsRoot runs a script as root. It tries the likeliest way with the script itself, which saves a round trip.
+func (c *conn) runAsRoot(ctx context.Context, script Script, stdout io.Writer) (outcome, error) {
+	sh := c.likeliestShell()
+	out, err := c.runIn(ctx, sh, script, stdout)
+	// sudo -n can stop working: on a terminal, sudo may only have remembered a password.
+	if err == nil && !out.began && sh.command == sudoShell {
+		sh, err = c.findRoot(ctx, out.said)
+		if err != nil {
+			return outcome{}, err
 		}
+		out, err = c.runIn(ctx, sh, script, stdout)
 	}
 	if err != nil {
-		return out, err
+		return outcome{}, err
 	}
 	if !out.began {
-		return out, h.noShell(out)
+		return outcome{}, c.noShell(out.said)
 	}
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	h.shell = sh
+	c.shell.Store(&sh)
 	return out, nil
 }
 
-func (h *Host) noShell(out outcome) error {
-	return plan.Failf("NoShell", "the user %s gets no shell%s", h.user, plan.LastLines(out.stdout+out.stderr)).Thenf("log in by hand to see why, as for an expired password, or give another user")
+func (c *conn) likeliestShell() shell {
+	if found := c.shell.Load(); found != nil {
+		return *found
+	}
+	if c.user == "root" {
+		return shell{command: plainShell}
+	}
+	return shell{command: sudoShell}
 }
 
-func (h *Host) findRoot(ctx context.Context, refusal outcome) (*shell, error) {
-	probe, err := h.run(ctx, shell{command: plainShell}, Script{Name: "try sudo", Text: `id -u; sudo -n true || :`})
-	noSudo := plan.Failf("NoSudo", "the user %s cannot use sudo%s", h.user, plan.LastLines(refusal.stderr))
+// findRoot finds a way to root after sudo -n has given the refusal.
+func (c *conn) findRoot(ctx context.Context, refusal string) (shell, error) {
+	var uid limitedBuffer
+	probe, err := c.runIn(ctx, shell{command: plainShell}, Script{Name: "try sudo", Text: `id -u; sudo -n true || :`}, &uid)
 	switch {
 	case err != nil:
-		return nil, err
+		return shell{}, err
 	case !probe.began:
-		return nil, h.noShell(probe)
-	case probe.stdout == "0\n":
-		return &shell{command: plainShell}, nil
-	case strings.Contains(probe.stderr, "must have a tty"):
-		return nil, noSudo.Thenf("turn off requiretty for this user in sudoers")
-	case !strings.Contains(probe.stderr, "password is required") && !strings.Contains(probe.stderr, "authentication is required"):
-		return nil, noSudo.Thenf("let this user run any command with sudo, or log in as root")
+		return shell{}, c.noShell(probe.said)
+	case uid.text.String() == "0\n":
+		return shell{command: plainShell}, nil
+	case strings.Contains(probe.said, "must have a tty"):
+		return shell{}, c.noSudo(refusal).Thenf("turn off requiretty for this user in sudoers")
+	case strings.Contains(probe.said, "password is required"), strings.Contains(probe.said, "authentication is required"):
+		return c.findSudoPassword(ctx, refusal)
+	default:
+		return shell{}, c.noSudo(refusal).Thenf("let this user run any command with sudo, or log in as root")
 	}
+}
 
-	// Hosts often share a password, so the last one is tried before the user is asked.
-	d := h.dialer
-	d.asking.Lock()
-	defer d.asking.Unlock()
+// findSudoPassword tries the last password that worked, since hosts often share one, and then asks once.
+func (c *conn) findSudoPassword(ctx context.Context, refusal string) (shell, error) {
+	d := c.dialer
+	d.sudo.Lock()
+	defer d.sudo.Unlock()
 	password := cmp.Or(d.sudoPassword, os.Getenv(sudoPasswordVariable))
 	for asked := false; ; asked = true {
 		if password != "" {
-			var said strings.Builder
-			status, err := h.execute(ctx, sudoWithPassword+"true", strings.NewReader(password+"\n"), &strings.Builder{}, &said)
+			var said tail
+			line := password + "\n"
+			_, status, err := c.execute(ctx, sudoWithPassword+"true", streams{strings.NewReader(line), io.Discard, &said})
 			if err != nil {
-				return nil, err
+				return shell{}, err
 			}
 			if status == 0 {
 				d.sudoPassword = password
-				return &shell{command: sudoWithPassword + plainShell, password: password + "\n"}, nil
+				return shell{command: sudoWithPassword + plainShell, password: line}, nil
 			}
-			noSudo = plan.Failf("NoSudo", "the user %s cannot use sudo%s", h.user, plan.LastLines(said.String()))
+			refusal = said.String()
 		}
 		if asked || !d.Terminal.CanAsk() {
-			return nil, noSudo.Thenf("give its password on a terminal or in %s, or allow sudo without one", sudoPasswordVariable)
+			return shell{}, c.noSudo(refusal).
+				Thenf("give its password on a terminal or in %s, or allow sudo without one", sudoPasswordVariable)
 		}
-		if password, err = d.Terminal.AskSecret(ctx, "sudo password of "+h.user+"@"+cmp.Or(h.Address, "localhost")); err != nil {
-			return nil, err
+		var err error
+		password, err = d.askSecret(ctx, "sudo password of "+c.user+"@"+cmp.Or(c.address, "localhost"))
+		if err != nil {
+			return shell{}, err
 		}
 	}
+}
+
+func (c *conn) noSudo(said string) *plan.Problem {
+	return plan.Failf(reasonNoSudo, "the user %s cannot use sudo%s", c.user, plan.LastLines(said))
+}
+
+func (c *conn) noShell(said string) error {
+	return plan.Failf(reasonNoShell, "the user %s gets no shell%s", c.user, plan.LastLines(said)).
+		Thenf("log in by hand to see why, as for an expired password, or give another user")
 }
