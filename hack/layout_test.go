@@ -17,7 +17,7 @@ func rowOf(name string) int {
 		"cmd",
 		"pkg/cmd",
 		"pkg/status pkg/report",
-		"pkg/cluster",
+		"pkg/cluster pkg/fleet",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/webhook/install",
 		"pkg/kubeadm pkg/bundle pkg/addressing",
 		"pkg/kube pkg/remote pkg/hetzner",

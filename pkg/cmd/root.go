@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/convert"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/list"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/migrate"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/status"
@@ -39,6 +40,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 func NewRoot(env *cli.Env) *cobra.Command {
 	root := cli.Group("kubectl-machines", "Run Kubernetes on your own machines, and lose nothing",
 		status.New(env),
+		list.New(env),
 		migrate.New(env),
 		convert.New(env),
 		bind.New(env),

@@ -24,6 +24,8 @@ const tokenAlphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ01234
 type Token struct {
 	Secret string
 	Source string
+	// endpoint is that of the hcloud CLI's context, if the token came from one.
+	endpoint string
 }
 
 func (t Token) String() string { return t.Source }
@@ -36,11 +38,13 @@ type Cloud struct {
 
 	mu       sync.Mutex
 	projects map[string]*Project
+	// userToken looks for the user's own token once, also when there is none.
+	userToken func() (Token, error)
 }
 
 // NewCloud returns a Cloud whose calls each take at most patience. Waits are told to note.
 func NewCloud(patience time.Duration, note func(string)) *Cloud {
-	return &Cloud{patience: patience, note: note, projects: map[string]*Project{}}
+	return &Cloud{patience: patience, note: note, projects: map[string]*Project{}, userToken: sync.OnceValues(userToken)}
 }
 
 // Requests returns how many requests were sent, retries included.
@@ -55,10 +59,9 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 	if project, ok := c.projects[key]; ok {
 		return project, nil
 	}
-	var contextEndpoint string
 	if key == "" {
 		var err error
-		if token, contextEndpoint, err = userToken(); err != nil {
+		if token, err = c.userToken(); err != nil {
 			return nil, err
 		}
 	}
@@ -68,7 +71,7 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 	}
 	options := []hcloud.ClientOption{
 		hcloud.WithToken(secret),
-		hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), contextEndpoint, hcloud.Endpoint)),
+		hcloud.WithEndpoint(cmp.Or(os.Getenv("HCLOUD_ENDPOINT"), token.endpoint, hcloud.Endpoint)),
 		hcloud.WithApplication("kubectl-machines", ""),
 		hcloud.WithHTTPClient(&http.Client{Transport: newThrottle(&c.requests, c.note)}),
 	}

@@ -15,6 +15,9 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// ErrNoToken is the cause when there is no token anywhere.
+var ErrNoToken = errors.New("found no Hetzner token in the cluster, in HCLOUD_TOKEN or in the hcloud CLI's context")
+
 // cliConfig is the part of the hcloud CLI's cli.toml that we need.
 type cliConfig struct {
 	ActiveContext string `toml:"active_context"`
@@ -28,9 +31,9 @@ type cliConfig struct {
 type cliPreferences struct{ Endpoint string }
 
 // userToken finds the user's own token as the hcloud CLI does, and the endpoint of its context.
-func userToken() (token Token, endpoint string, err error) {
+func userToken() (Token, error) {
 	if secret := os.Getenv("HCLOUD_TOKEN"); strings.TrimSpace(secret) != "" {
-		return Token{Secret: secret, Source: "HCLOUD_TOKEN"}, "", nil
+		return Token{Secret: secret, Source: "HCLOUD_TOKEN"}, nil
 	}
 	var config cliConfig
 	path := cliConfigPath()
@@ -39,16 +42,16 @@ func userToken() (token Token, endpoint string, err error) {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			err = fmt.Errorf("line %d is not valid TOML", syntax.Position.Line)
 		}
-		return Token{}, "", plan.Failf("NoToken", "read %s: %w", path, err).Thenf("mend that file, or set HCLOUD_TOKEN")
+		return Token{}, plan.Failf("NoToken", "read %s: %w", path, err).Thenf("mend that file, or set HCLOUD_TOKEN")
 	}
 	name := cmp.Or(os.Getenv("HCLOUD_CONTEXT"), config.ActiveContext)
 	for _, context := range config.Contexts {
 		if context.Name == name && context.Token != "" {
-			token = Token{Secret: context.Token, Source: fmt.Sprintf("hcloud context %q", name)}
-			return token, cmp.Or(context.Preferences.Endpoint, config.Preferences.Endpoint), nil
+			endpoint := cmp.Or(context.Preferences.Endpoint, config.Preferences.Endpoint)
+			return Token{Secret: context.Token, Source: fmt.Sprintf("hcloud context %q", name), endpoint: endpoint}, nil
 		}
 	}
-	return Token{}, "", plan.Failf("NoToken", "found no Hetzner token in the cluster, in HCLOUD_TOKEN or in the hcloud CLI's context").
+	return Token{}, plan.Failf("NoToken", "%w", ErrNoToken).
 		Thenf("set HCLOUD_TOKEN to the project's token, or run `hcloud context use NAME`")
 }
 

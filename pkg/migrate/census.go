@@ -1,63 +1,36 @@
 package migrate
 
 import (
-	"context"
-
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-// Census is what a status says of machine-controller's objects.
-type Census struct {
-	// Served is set if the cluster has their API, old or new.
-	Served bool
-	// Machines counts both kinds, and Pending the objects that a migration would change.
-	Machines, WithoutNode, Pending int
-	// Failing are the Machines that the controller reports an error for.
-	Failing plan.Faults
-	// HalfDone are the objects that a run has left held or paused.
-	HalfDone plan.Faults
+// The reason codes of an object that a migration has left half done.
+const (
+	ReasonHeld   = "Held"
+	ReasonPaused = "Paused"
+)
+
+// Pending reports whether a migration with no flags would change the object, or fail on it.
+func Pending(object *kube.Object) bool {
+	change, err := (machine.Rules{Legacy: true, ProviderSpec: true, Location: true}).Convert(object.Object)
+	return err != nil || len(change.Edits) > 0
 }
 
-// Count reads each object once, and neither Nodes nor the cloud.
-func Count(ctx context.Context, client *kube.Client) (census Census, err error) {
-	for _, api := range []kube.API[kube.Object]{
-		kube.For[kube.Object](client, machine.LegacyKind(), "machines"),
-		client.Objects(machine.Kind(machine.KindMachine)), client.Objects(machine.Kind(machine.KindSet)), client.Objects(machine.Kind(machine.KindDeployment)),
-	} {
-		served, err := api.Served(ctx)
-		if served {
-			census.Served, err = true, api.Each(ctx, "", "", func(object *kube.Object, _ []byte) { census.add(object) })
-		}
-		if err != nil && !apierrors.IsNotFound(err) {
-			return census, err
-		}
-	}
-	return census, nil
-}
-
-func (c *Census) add(object *kube.Object) {
+// HalfDone returns a problem for an object that a run has left held or paused, and nil for any other.
+func HalfDone(object *kube.Object) error {
 	const next = "run `kubectl machines migrate`, with the flags of the run that stopped"
-	if change, err := (machine.Rules{Legacy: true, ProviderSpec: true, Location: true}).Convert(object.Object); err != nil || len(change.Edits) > 0 {
-		c.Pending++
-	}
-	if held(object) {
-		c.HalfDone.Add(targetOf(object), plan.Failf("Held", "a migration holds it, so the controller ignores it").Thenf(next))
-	}
-	if object.GetLabels()[wasPausedLabel] != "" {
-		c.HalfDone.Add(targetOf(object), plan.Failf("Paused", "a migration has paused it").Thenf(next))
-	}
-	if object.GetKind() != machine.KindMachine {
-		return
-	}
-	if c.Machines++; nodeRef(object) == "" {
-		c.WithoutNode++
-	}
-	status, _ := object.Object["status"].(map[string]any)
-	if message, _ := status["errorMessage"].(string); message != "" {
-		c.Failing.Add(targetOf(object), plan.Failf("MachineError", "%s", message).Thenf("see machine-controller's log"))
+	switch {
+	case held(object):
+		return plan.Failf(ReasonHeld, "a migration holds it, so the controller ignores it").Thenf(next)
+	case object.GetLabels()[wasPausedLabel] == "":
+		return nil
+	case paused(object) == "true":
+		return plan.Failf(ReasonPaused, "it is half migrated, and the migration has paused it. "+
+			"Do not unpause it: machine-controller would replace its machines").Thenf(next)
+	default:
+		return plan.Failf(ReasonPaused, "it was unpaused while half migrated, so machine-controller may be replacing its machines").
+			Thenf(next)
 	}
 }

@@ -137,14 +137,19 @@ func (r *Reporter) Problems(results []plan.Result) {
 }
 
 // Faults prints what a status has found wrong.
-func (r *Reporter) Faults(faults plan.Faults) {
+func (r *Reporter) Faults(faults plan.Faults) { r.faults("", faults) }
+
+// Cautions prints what a status expects to go wrong later.
+func (r *Reporter) Cautions(faults plan.Faults) { r.faults("Warning: ", faults) }
+
+func (r *Reporter) faults(prefix string, faults plan.Faults) {
 	if len(faults) > 0 {
 		line(r.streams.Out, "")
 	}
 	abridge(faults,
 		func(fault plan.Fault) [2]string { return [2]string{fault.Target.Kind, fault.Reason} },
 		func(fault plan.Fault) {
-			line(r.streams.Out, "%s: %s", fault.Target, fault.Message)
+			line(r.streams.Out, "%s%s: %s", prefix, fault.Target, fault.Message)
 			line(r.streams.Out, "  next: %s", fault.Next)
 		},
 		func(fault plan.Fault, count int) {

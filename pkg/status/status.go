@@ -13,8 +13,9 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind"
+	"github.com/kubectl-machines/kubectl-machines/pkg/fleet"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
-	"github.com/kubectl-machines/kubectl-machines/pkg/migrate"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/webhook/install"
@@ -36,6 +37,8 @@ const (
 type Status struct {
 	Parts    []Part      `json:"parts"`
 	Problems plan.Faults `json:"problems"`
+	// Warnings are about what will fail later, such as a retired server type. They leave a part healthy.
+	Warnings plan.Faults `json:"warnings"`
 }
 
 // Part is one line of it.
@@ -46,7 +49,7 @@ type Part struct {
 	// Count is how many things the part has.
 	Count int `json:"count"`
 
-	faults plan.Faults
+	faults, warnings plan.Faults
 }
 
 // judged fills in the state. What could not be read is unknown, not absent.
@@ -66,26 +69,34 @@ func (p Part) judged(err error) Part {
 }
 
 // Read looks at all parts side by side.
-func Read(ctx context.Context, client *kube.Client) Status {
+func Read(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud) Status {
 	var parts [6]Part
+	// Two parts need the Nodes, which are listed once.
+	readNodes := sync.OnceValues(func() (all fleet.Nodes, err error) {
+		parts[0], all, err = nodes(ctx, client)
+		return all, err
+	})
 	var reads sync.WaitGroup
-	reads.Go(func() { parts[0] = nodes(ctx, client) })
-	reads.Go(func() { parts[1], parts[2] = machines(ctx, client) })
+	reads.Go(func() { _, _ = readNodes() }) // The part has the error.
+	reads.Go(func() {
+		parts[1], parts[2] = machines(fleet.Read(ctx, client, fleet.Options{Nodes: readNodes, Cloud: cloud, Now: time.Now()}))
+	})
 	reads.Go(func() { parts[3] = bindings(ctx, client) })
 	reads.Go(func() { parts[4] = installedAddons(ctx, client) })
 	reads.Go(func() { parts[5] = webhook(ctx, client) })
 	reads.Wait()
-	status := Status{Parts: parts[:], Problems: plan.Faults{}}
+	status := Status{Parts: parts[:], Problems: plan.Faults{}, Warnings: plan.Faults{}}
 	for _, part := range parts {
 		status.Problems = append(status.Problems, part.faults...)
+		status.Warnings = append(status.Warnings, part.warnings...)
 	}
 	return status
 }
 
-func nodes(ctx context.Context, client *kube.Client) Part {
+func nodes(ctx context.Context, client *kube.Client) (Part, fleet.Nodes, error) {
 	part, ready := Part{Name: "nodes"}, 0
 	var versions []string
-	err := client.EachNode(ctx, func(n *corev1.Node) {
+	all, err := fleet.ReadNodes(ctx, client, func(n *corev1.Node) {
 		target := client.Nodes().Target("", n.Name)
 		part.Count, versions = part.Count+1, append(versions, n.Status.NodeInfo.KubeletVersion)
 		if cause := node.TakesNoPods(n); cause == "" {
@@ -99,20 +110,7 @@ func nodes(ctx context.Context, client *kube.Client) Part {
 	})
 	slices.Sort(versions)
 	part.Summary = strings.TrimSuffix(fmt.Sprintf("%d of %d ready; %s", ready, part.Count, strings.Join(slices.Compact(versions), ", ")), "; ")
-	return part.judged(err)
-}
-
-func machines(ctx context.Context, client *kube.Client) (Part, Part) {
-	census, err := migrate.Count(ctx, client)
-	all := Part{Name: "machines", Count: census.Machines, faults: census.Failing, Summary: fmt.Sprintf("%d of %d have a Node", census.Machines-census.WithoutNode, census.Machines)}
-	migrations := Part{Name: "migrations", Count: census.Pending, faults: census.HalfDone}
-	switch {
-	case census.Pending+len(census.HalfDone) > 0:
-		migrations.State, migrations.Summary = Pending, fmt.Sprintf("%d to migrate, %d half done; run `kubectl machines migrate`", census.Pending, len(census.HalfDone))
-	case census.Served:
-		migrations.State, migrations.Summary = Healthy, "all up to date"
-	}
-	return all.judged(err), migrations.judged(err)
+	return part.judged(err), all, err
 }
 
 func bindings(ctx context.Context, client *kube.Client) Part {

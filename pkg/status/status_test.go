@@ -30,6 +30,7 @@ func TestStatus(t *testing.T) {
 		return document.Status
 	}
 	is(0, "Absent Absent Absent Absent Absent Absent")
+	e.Run("list").Exits(0).Says("does not have machine-controller's API")
 
 	crds, err := mc.CRDs()
 	testenv.Must(t, err)
@@ -38,7 +39,7 @@ func TestStatus(t *testing.T) {
 		testenv.Must(t, err)
 	}
 	e.Create(testenv.Node("a", "192.0.2.1"))
-	old := e.Create(mc.Machine("a"))
+	old := e.Create(apiserver.With(mc.Machine("a"), "status.nodeRef.name", "a"))
 	crd := apiserver.Parse(`{apiVersion: apiextensions.k8s.io/v1, kind: CustomResourceDefinition, metadata: {name: widgets.example.com},
   spec: {group: example.com, scope: Cluster, names: {plural: widgets, kind: Widget}, versions: [{name: v1, served: true, storage: true, schema: {openAPIV3Schema: {type: object}}}]}}`)
 	text, _ := crd.MarshalJSON()

@@ -5,6 +5,8 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/fleet"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 	"github.com/kubectl-machines/kubectl-machines/pkg/status"
 )
@@ -16,11 +18,14 @@ func New(env *cli.Env) *cobra.Command {
 		Short: "Show nodes, machines, migrations, bindings, add-ons and the webhook",
 		Long: `Show nodes, machines, migrations, bindings, add-ons and the webhook.
 
-Each problem comes with the command that mends it. The exit status is 1 only if something is
-installed and unhealthy. What you may not read shows as Unknown.`,
+Each problem comes with the command that fixes it. The exit status is 1 only if something is
+installed and unhealthy. What could not be read shows as Unknown.
+
+With a Hetzner token it also warns of server types that are retired, about to be retired or sold out.`,
 		Example: `  kubectl machines status
   kubectl machines status -o json`,
-		Args: cobra.NoArgs,
+		Args:              cobra.NoArgs,
+		ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	var format report.Format
 	cli.AddOutputFlag(command, &format)
@@ -30,7 +35,7 @@ installed and unhealthy. What you may not read shows as Unknown.`,
 			return err
 		}
 		env.Report.Note("Looking at " + cluster.Name + ".")
-		overview := status.Read(command.Context(), cluster.Client)
+		overview := status.Read(command.Context(), cluster.Client, hetzner.NewCloud(fleet.Patience, env.Report.Note))
 		if err := command.Context().Err(); err != nil {
 			return err
 		}
@@ -38,7 +43,11 @@ installed and unhealthy. What you may not read shows as Unknown.`,
 		for _, part := range overview.Parts {
 			rows = append(rows, []string{part.Name, string(part.State), part.Summary})
 		}
-		return cli.PrintStatus(env, format, "Overview", overview, overview.Problems, rows)
+		err = cli.PrintStatus(env, format, "Overview", overview, overview.Problems, rows)
+		if format == "" {
+			env.Report.Cautions(overview.Warnings)
+		}
+		return err
 	}
 	return command
 }
