@@ -53,6 +53,11 @@ func timed(work func()) cost {
 // measure runs a command that has to succeed.
 func measure(e *testenv.Env, command *exec.Cmd) cost {
 	e.T.Helper()
+	return measureExit(e, command, 0)
+}
+
+func measureExit(e *testenv.Env, command *exec.Cmd, status int) cost {
+	e.T.Helper()
 	start, wait := time.Now(), e.Start(command)
 	peak := make(chan float64)
 	go func() {
@@ -62,7 +67,7 @@ func measure(e *testenv.Env, command *exec.Cmd) cost {
 		}
 		peak <- last
 	}()
-	wait().Exits(0)
+	wait().Exits(status)
 	return cost{time: time.Since(start), megabytes: <-peak}
 }
 

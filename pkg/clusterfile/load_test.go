@@ -59,6 +59,20 @@ packages: {repository: "http://user:secret@mirror"}
 	testenv.Lacks(t, fmt.Sprint(err), "secret")
 }
 
+func TestValuesArriveAsTyped(t *testing.T) {
+	file, err := load(`name: a
+addons:
+  cluster-autoscaler:
+    pools:
+    - &base {name: small, serverType: cx23, location: nbg1, max: 3}
+    - {name: big, serverType: cx53, max: 9, image: 161547269, labels: {y: a, on: b, 1.10: c}, <<: *base}
+`)
+	testenv.Must(t, err)
+	big := file.Addons.Autoscaler.Pools[1]
+	encoded, _ := json.Marshal(big)
+	testenv.Contains(t, string(encoded), `"cx53"`, `"nbg1"`, `"max":9`, `"161547269"`, `{"1.10":"c","on":"b","y":"a"}`)
+}
+
 func TestRanges(t *testing.T) {
 	for network, cause := range map[string]string{
 		"podCIDR: 10.244.0.0/20": "<nil>",

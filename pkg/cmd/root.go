@@ -31,7 +31,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 	}
 	if err != nil {
 		env.Report.Error(err)
-		return cli.FailureStatus(command)
+		return cli.FailureStatus(command, args)
 	}
 	return 0
 }

@@ -2,10 +2,11 @@
 package convert
 
 import (
-	"errors"
 	"fmt"
 	"io"
-	"reflect"
+	"maps"
+	"os"
+	"path/filepath"
 	"slices"
 	"strings"
 
@@ -16,43 +17,139 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// The reasons for which something is left to a person.
+const (
+	reasonCannotEdit    = "CannotEdit"
+	reasonTemplated     = "Templated"
+	reasonBaseNotRead   = "BaseNotRead"
+	reasonLegacyPatch   = "LegacyPatch"
+	reasonFieldPath     = "OldFieldPath"
+	reasonBuildMismatch = "BuildMismatch"
+	reasonHeldBack      = "HeldBack"
+)
+
 // Job is the outcome of converting some files in memory.
 type Job struct {
+	rules machine.Rules
+	// files are the ones that the user gave, and given has each of their documents once.
 	files []*file
+	given []*document
+	// loaded also has the files that kustomizations name, by their real path.
+	loaded map[string]*file
+	// uses says what kustomizations apply each patch to.
+	uses map[patchID]use
+
 	// problems are tasks that say what could not be converted. Its text is as it was.
 	problems []*plan.Task
-	warnings plan.Plan
+	warnings []string
+	warned   map[string]bool
+	// foundMachines and foundTypes tell a mistaken path or flag from files that are up to date.
+	foundMachines bool
+	foundTypes    map[string]bool
 }
 
 type file struct {
 	path      string
 	original  *manifest.File
-	converted []manifest.Document
-	changes   []plan.Step
+	documents []*document
 }
 
-// Files reads and converts the files. One that is bad, or a bad part of one, does not stop the rest.
-func Files(paths []string, stdin io.Reader, rules machine.Rules) *Job {
-	job := &Job{}
+type document struct {
+	// Document is as it was read.
+	manifest.Document
+	// given is false for one that is only read, since a kustomization names its file.
+	given     bool
+	converted string
+	changes   []plan.Step
+	failed    bool
+}
+
+func (d *document) before() manifest.Document { return d.Document }
+
+func (d *document) after() manifest.Document {
+	after := d.Document
+	after.Text = d.converted
+	return after
+}
+
+func (d *document) changed() bool { return d.converted != d.Text }
+
+// Read loads the files. One that cannot be read does not stop the rest.
+func Read(paths []string, stdin io.Reader) *Job {
+	job := &Job{loaded: map[string]*file{}, uses: map[patchID]use{}, warned: map[string]bool{}, foundTypes: map[string]bool{}}
 	for _, path := range paths {
-		original, err := manifest.Read(path, stdin)
-		if err != nil {
-			job.fail(fileTarget(path), err)
-			continue
-		}
-		f := &file{path: path, original: original}
-		for _, document := range original.Documents {
-			text, changes, err := job.document(document, rules)
-			if err != nil {
-				job.fail(fileTarget(original.Name), err)
-			} else {
-				document.Text, f.changes = text, append(f.changes, changes...)
-			}
-			f.converted = append(f.converted, document)
-		}
-		job.files = append(job.files, f)
+		job.add(path, stdin)
 	}
 	return job
+}
+
+// Size returns the length of the files' text.
+func (j *Job) Size() (bytes int64) {
+	for _, d := range j.given {
+		bytes += int64(len(d.Text))
+	}
+	return bytes
+}
+
+// Convert makes the conversions in memory. A bad part of a file stops only what kustomize builds
+// together with it.
+func (j *Job) Convert(rules machine.Rules) {
+	j.rules = rules
+	builds := j.buildAll((*document).before)
+	for _, d := range j.given {
+		j.convert(d)
+	}
+	j.verify(builds, j.buildAll((*document).after))
+	j.warnOfAbsences()
+}
+
+func (j *Job) add(path string, stdin io.Reader) {
+	original, err := manifest.Read(path, stdin)
+	switch same := j.loaded[realPath(path)]; {
+	case err != nil:
+		j.fail(fileTarget(path), err)
+	case same != nil: // A link has led to it before.
+		j.files = append(j.files, &file{path: path, original: original, documents: same.documents})
+	default:
+		f := j.keep(path, original, true)
+		j.files = append(j.files, f)
+		j.given = append(j.given, f.documents...)
+	}
+}
+
+// load returns a file that a kustomization names, or nil if it is not on this computer.
+func (j *Job) load(path string) *file {
+	if f := j.loaded[realPath(path)]; f != nil {
+		return f
+	}
+	if info, err := os.Stat(path); err != nil || !info.Mode().IsRegular() || path == manifest.Stdin {
+		return nil
+	}
+	original, err := manifest.Read(path, nil)
+	if err != nil {
+		return nil
+	}
+	return j.keep(path, original, false)
+}
+
+func (j *Job) keep(path string, original *manifest.File, given bool) *file {
+	f := &file{path: path, original: original}
+	for _, read := range original.Documents {
+		f.documents = append(f.documents, &document{Document: read, given: given, converted: read.Text})
+	}
+	j.loaded[realPath(path)] = f
+	return f
+}
+
+// realPath is the same for all ways to name a file.
+func realPath(path string) string {
+	if absolute, err := filepath.Abs(path); err == nil {
+		path = absolute
+	}
+	if resolved, err := filepath.EvalSymlinks(path); err == nil {
+		path = resolved
+	}
+	return path
 }
 
 func fileTarget(path string) plan.Target { return plan.Target{Kind: "File", Name: path} }
@@ -61,60 +158,32 @@ func (j *Job) fail(target plan.Target, err error) {
 	j.problems = append(j.problems, &plan.Task{Step: plan.Step{Target: target, Action: plan.Convert}, Problem: err})
 }
 
-func (j *Job) document(document manifest.Document, rules machine.Rules) (string, []plan.Step, error) {
-	tree, err := document.Parse()
-	if err != nil {
-		return "", nil, err
+func (j *Job) warnf(format string, args ...any) {
+	warning := fmt.Sprintf(format, args...)
+	if !j.warned[warning] {
+		j.warned[warning] = true
+		j.warnings = append(j.warnings, warning)
 	}
-	var edits []machine.Edit
-	var steps []plan.Step
-	for _, item := range tree.Items {
-		object := unstructured.Unstructured{Object: item.Object}
-		kind := machine.KindOf(item.Object)
-		target := plan.Target{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
-		change, err := rules.Convert(item.Object)
-		if err != nil {
-			j.fail(target, fmt.Errorf("%s: %w", item.Where, err))
-			continue
-		}
-		for _, warning := range change.Warnings {
-			j.warnings.Warn(fmt.Sprintf("%s: %s", item.Where, warning))
-		}
-		if len(change.Edits) == 0 {
-			continue
-		}
-		if kind == machine.LegacyKind() {
-			j.warnings.Warn("applying a converted legacy Machine gives it a new UID and so a new server; `kubectl machines migrate` moves one that exists")
-		}
-		machine.Apply(item.Object, change.Edits)
-		for _, edit := range change.Edits {
-			edit.Path = slices.Concat(item.Path, edit.Path)
-			edits = append(edits, edit)
-		}
-		steps = append(steps, plan.Step{Target: target, Action: plan.Convert, Detail: change.String()})
-	}
-	if len(edits) == 0 {
-		return document.Text, nil, nil
-	}
+}
 
-	// The edited text counts only if it reads back as the edited values. An anchor that is
-	// shared with a place that must not change is the usual reason why it does not.
-	edited := document
-	edited.Text, err = editText(document.Text, tree.Root, edits)
-	if err == nil {
-		if check, parseErr := edited.Parse(); parseErr != nil || !reflect.DeepEqual(check.Value, tree.Value) {
-			err = errors.New("other values would change too")
+func (j *Job) warnOfAbsences() {
+	if len(j.problems) > 0 {
+		return // What was looked for may be in a file that could not be read.
+	}
+	if !j.foundMachines {
+		j.warnf("found no Machine, MachineSet or MachineDeployment, no patch for one and no KubeOne worker in %s",
+			plan.Count(len(j.files), "file"))
+		return
+	}
+	for _, serverType := range slices.Sorted(maps.Keys(j.rules.ServerTypes)) {
+		if !j.foundTypes[serverType] {
+			j.warnf("found no Hetzner template in which the server type %s is written", serverType)
 		}
 	}
-	if err != nil {
-		return "", nil, plan.Failf("CannotEdit", "%s: the document cannot be edited line by line: %w", tree.Items[0].Where, err).
-			Thenf("write out the anchors, tags and multi-line values around the provider's settings, then %s", plan.RunAgain)
-	}
-	return edited.Text, steps, nil
 }
 
 // Warnings returns what the user should know about the result.
-func (j *Job) Warnings() []string { return j.warnings.Warnings }
+func (j *Job) Warnings() []string { return j.warnings }
 
 // Problems returns what could not be converted.
 func (j *Job) Problems() []plan.Result {
@@ -143,25 +212,30 @@ func (j *Job) Text() string {
 	return stream.String()
 }
 
-// Objects returns the objects of all documents that can be read, in their order.
-func (j *Job) Objects() []unstructured.Unstructured {
-	var objects []unstructured.Unstructured
+// Objects returns the objects of all documents in their order, and the places of the templates,
+// which have none.
+func (j *Job) Objects() (objects []unstructured.Unstructured, templates []string) {
 	for _, document := range j.documents() {
-		if tree, err := document.Parse(); err == nil {
-			for _, item := range tree.Items {
-				objects = append(objects, unstructured.Unstructured{Object: item.Object})
-			}
+		tree, err := document.Parse()
+		if isTemplate(document, err) {
+			templates = append(templates, document.Where())
+		}
+		if err != nil {
+			continue
+		}
+		for item := range tree.Items() {
+			objects = append(objects, unstructured.Unstructured{Object: item.Object})
 		}
 	}
-	return objects
+	return objects, templates
 }
 
 func (j *Job) documents() []manifest.Document {
 	var documents []manifest.Document
 	for _, f := range j.files {
-		for _, document := range f.converted {
-			if strings.TrimSpace(document.Text) != "" {
-				documents = append(documents, document)
+		for _, d := range f.documents {
+			if strings.TrimSpace(d.converted) != "" {
+				documents = append(documents, d.after())
 			}
 		}
 	}

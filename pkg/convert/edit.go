@@ -19,7 +19,9 @@ import (
 var (
 	comment = regexp.MustCompile(`(?:^|\s)(#[^\r\n]*)`)
 	// plainText needs no quotes, in a mapping of either style.
-	plainText = regexp.MustCompile(`^[a-zA-Z][\w./-]*$`)
+	plainText = regexp.MustCompile(`^[a-zA-Z/][\w./-]*$`)
+	// reservedWord would be read as a boolean or as null.
+	reservedWord = regexp.MustCompile(`(?i)^(y|n|yes|no|on|off|true|false|null)$`)
 )
 
 // editor turns edits into replacements of text. Printing the parsed document again would be
@@ -40,6 +42,7 @@ type splice struct {
 }
 
 // entry is a key and its value. They are nil if the mapping lacks the key.
+// In a list, which then stands for the mapping, both are the member.
 type entry struct{ mapping, key, value *yaml.Node }
 
 // editText returns the text of a document with the edits made.
@@ -75,10 +78,12 @@ func locate(node *yaml.Node, path []string) entry {
 		parent := manifest.Resolve(node)
 		if index, err := strconv.Atoi(step); err == nil && parent.Kind == yaml.SequenceNode {
 			node = parent.Content[index]
+			found = entry{mapping: parent, key: node, value: node}
 			continue
 		}
-		found.mapping, found.key, found.value = manifest.Entry(parent, step)
-		found.mapping, node = cmp.Or(found.mapping, parent), found.value
+		written, _ := manifest.Find(parent, step)
+		found = entry{mapping: cmp.Or(written.Mapping, parent), key: written.Key, value: written.Value}
+		node = found.value
 	}
 	return found
 }
@@ -98,6 +103,9 @@ func (e *editor) edit(at entry, edit machine.Edit) error {
 		colon, err := e.afterColon(at.key)
 		e.splice(colon, colon, " "+inline(edit.Value, at.key))
 		return err
+	case isBlockScalar(at.value):
+		e.replaceBlock(at.value, fmt.Sprint(edit.Value))
+		return nil
 	case at.value.Tag == "!!str":
 		return e.replace(at.value, inline(edit.Value, at.value))
 	default:
@@ -136,26 +144,44 @@ func (e *editor) add(mapping *yaml.Node, name string, value any) {
 	e.splices = append(e.splices, splice{start: at, end: at, text: text, depth: len(indent)})
 }
 
-// remove deletes an entry and keeps the comments in it.
+// remove deletes an entry, or a member of a list, and keeps the comments in it.
 func (e *editor) remove(at entry) error {
-	indent := strings.Repeat(" ", at.key.Column-1)
-	cut := func(start, end int, before, after string) {
-		var kept strings.Builder
-		for _, match := range comment.FindAllStringSubmatch(e.text[start:end], -1) {
-			kept.WriteString(before + match[1] + after)
+	switch {
+	case inBrackets(at.mapping):
+		return e.removeInBrackets(at)
+	case at.mapping.Kind == yaml.SequenceNode:
+		first, end, column, err := e.linesOfMember(at.key)
+		if err == nil {
+			e.cut(e.starts[first], e.starts[end], strings.Repeat(" ", column-1), e.newline)
 		}
-		e.splice(start, end, kept.String())
-	}
-	if !inBrackets(at.mapping) {
-		cut(e.starts[at.key.Line-1], e.starts[e.blockEnd(at.key)], indent, e.newline)
+		return err
+	default:
+		e.cut(e.starts[at.key.Line-1], e.starts[e.blockEnd(at.key)], strings.Repeat(" ", at.key.Column-1), e.newline)
 		return nil
 	}
+}
 
+// cut deletes text, except for its comments. Each of those goes between before and after.
+func (e *editor) cut(start, end int, before, after string) {
+	var kept strings.Builder
+	for _, match := range comment.FindAllStringSubmatch(e.text[start:end], -1) {
+		kept.WriteString(before + match[1] + after)
+	}
+	e.splice(start, end, kept.String())
+}
+
+func (e *editor) removeInBrackets(at entry) error {
+	// A one-line List has columns in the millions, and no comment there needs that indentation.
+	indent := strings.Repeat(" ", min(at.key.Column-1, 120))
+	width := 2
+	if at.mapping.Kind == yaml.SequenceNode {
+		width = 1
+	}
 	siblings := at.mapping.Content
 	i := slices.Index(siblings, at.key)
-	for next := i + 2; next < len(siblings); next += 2 {
+	for next := i + width; next < len(siblings); next += width {
 		if !e.removed[siblings[next]] {
-			cut(e.start(at.key), e.start(siblings[i+2]), "", e.newline+indent)
+			e.cut(e.start(at.key), e.start(siblings[i+width]), "", e.newline+indent)
 			return nil
 		}
 	}
@@ -168,7 +194,7 @@ func (e *editor) remove(at entry) error {
 	if err := errors.Join(startErr, endErr); err != nil || start > end {
 		return errMultiLine
 	}
-	cut(start, end, " ", e.newline+indent)
+	e.cut(start, end, " ", e.newline+indent)
 	return nil
 }
 
@@ -234,9 +260,9 @@ func inline(value any, like *yaml.Node) string {
 
 func quoted(text string, like *yaml.Node) string {
 	switch {
-	case like.Style&yaml.DoubleQuotedStyle != 0:
+	case like.Style&yaml.DoubleQuotedStyle != 0, strings.Contains(text, "\n"):
 		return jsonText(text)
-	case like.Style&yaml.SingleQuotedStyle == 0 && plainText.MatchString(text):
+	case like.Style&yaml.SingleQuotedStyle == 0 && plainText.MatchString(text) && !reservedWord.MatchString(text):
 		return text
 	default:
 		return "'" + strings.ReplaceAll(text, "'", "''") + "'"
@@ -244,6 +270,9 @@ func quoted(text string, like *yaml.Node) string {
 }
 
 func jsonText(value any) string {
-	encoded, _ := json.Marshal(value) // It was decoded from JSON.
-	return string(encoded)
+	var text strings.Builder
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	_ = encoder.Encode(value) // It holds only what JSON has.
+	return strings.TrimSuffix(text.String(), "\n")
 }

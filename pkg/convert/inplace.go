@@ -16,10 +16,14 @@ import (
 func (j *Job) InPlace() *plan.Plan {
 	tasks := slices.Clone(j.problems)
 	for _, f := range j.files {
-		if len(f.changes) > 0 {
+		var changes []plan.Step
+		for _, d := range f.documents {
+			changes = append(changes, d.changes...)
+		}
+		if len(changes) > 0 {
 			tasks = append(tasks, &plan.Task{
-				Step:  plan.Step{Target: fileTarget(f.path), Action: plan.Convert},
-				Along: f.changes,
+				Step:  plan.Step{Target: fileTarget(f.original.Name), Action: plan.Convert},
+				Along: changes,
 				Do:    f.write,
 			})
 		}
@@ -30,15 +34,16 @@ func (j *Job) InPlace() *plan.Plan {
 
 func (f *file) write(context.Context) error {
 	now, err := manifest.Read(f.path, nil)
+	converted := f.text((*document).after)
 	switch {
 	case err != nil:
 		return err
-	case joined(now.Documents) == joined(f.converted):
+	case joined(now.Documents) == converted:
 		return plan.ErrUnchanged
 	case joined(now.Documents) != joined(f.original.Documents):
 		return plan.Failf("Conflict", "%s changed while it was being converted", f.path).Thenf(plan.RunAgain)
 	}
-	data, err := f.original.Encoding.NewEncoder().Bytes([]byte(joined(f.converted)))
+	data, err := f.original.Encoding.NewEncoder().Bytes([]byte(converted))
 	if err == nil {
 		err = replaceFile(f.path, data)
 	}
@@ -46,6 +51,15 @@ func (f *file) write(context.Context) error {
 		return plan.Failf("Unwritable", "%w", err).Thenf("check the free space and that you may write to its directory; the file is as it was")
 	}
 	return nil
+}
+
+// text returns the whole file, before or after the conversion.
+func (f *file) text(version func(*document) manifest.Document) string {
+	var documents []manifest.Document
+	for _, d := range f.documents {
+		documents = append(documents, version(d))
+	}
+	return joined(documents)
 }
 
 func joined(documents []manifest.Document) string {
@@ -57,7 +71,7 @@ func joined(documents []manifest.Document) string {
 }
 
 // replaceFile leaves either the old content or the new, whenever it is stopped. It keeps the
-// file's mode, and a link stays a link.
+// file's mode and owner, and a link stays a link.
 func replaceFile(path string, data []byte) error {
 	path, err := filepath.EvalSymlinks(path)
 	if err != nil {
@@ -73,6 +87,7 @@ func replaceFile(path string, data []byte) error {
 		return err
 	}
 	defer func() { _ = os.Remove(temp.Name()) }()
+	keepOwner(temp, info)
 	_, err = temp.Write(data)
 	if err := errors.Join(err, temp.Chmod(info.Mode().Perm()), temp.Sync(), temp.Close()); err != nil {
 		return err

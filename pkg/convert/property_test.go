@@ -21,7 +21,9 @@ func allRules() machine.Rules {
 }
 
 func job(text string) *converter.Job {
-	return converter.Files([]string{manifest.Stdin}, strings.NewReader(text), allRules())
+	job := converter.Read([]string{manifest.Stdin}, strings.NewReader(text))
+	job.Convert(allRules())
+	return job
 }
 
 // restyle shuffles keys, and picks brackets, quotes and comments at random.
@@ -72,7 +74,8 @@ func TestAnyStyleOfWritingGivesTheSameObject(t *testing.T) {
 		}
 		machine.Apply(object.Object, change.Edits)
 		got := job(string(text))
-		if len(got.Problems()) > 0 || !reflect.DeepEqual(got.Objects()[0].Object, object.Object) || strings.Count(got.Text(), "# größe") != comments {
+		objects, _ := got.Objects()
+		if len(got.Problems()) > 0 || !reflect.DeepEqual(objects[0].Object, object.Object) || strings.Count(got.Text(), "# größe") != comments {
 			t.Fatalf("%s\nbecame\n%s\n%v", text, got.Text(), got.Problems())
 		}
 	})
@@ -92,7 +95,10 @@ func FuzzConvert(f *testing.F) {
 		if len(once.Problems()) > 0 {
 			return
 		}
-		if twice := job(once.Text()); twice.InPlace().HasWork() || len(twice.Objects()) != len(once.Objects()) {
+		twice := job(once.Text())
+		first, _ := once.Objects()
+		second, _ := twice.Objects()
+		if twice.InPlace().HasWork() || len(first) != len(second) {
 			t.Errorf("a second conversion changed\n%s\nto\n%s", once.Text(), twice.Text())
 		}
 	})

@@ -2,6 +2,7 @@ package convert
 
 import (
 	"errors"
+	"sort"
 	"strings"
 	"unicode/utf8"
 
@@ -18,17 +19,22 @@ type source struct {
 	lines []string
 	// starts has the offset of each line, and then the length of the text.
 	starts []int
-	// wide has the offset of each character, for lines that are not ASCII.
-	wide map[int][]int
+	// wide lists, for each line, the characters that take several bytes.
+	wide map[int][]landmark
 }
 
+// landmark is the column after a wide character, counted from 0, and its offset in the line.
+type landmark struct{ column, offset int }
+
 func newSource(text string) *source {
-	s := &source{text: text, lines: manifest.Lines(text), starts: []int{0}, wide: map[int][]int{}}
+	s := &source{text: text, lines: manifest.Lines(text), starts: []int{0}, wide: map[int][]landmark{}}
 	for i, line := range s.lines {
 		s.starts = append(s.starts, s.starts[i]+len(line))
-		if utf8.RuneCountInString(line) != len(line) {
-			for offset := range line {
-				s.wide[i] = append(s.wide[i], offset)
+		column := 0
+		for offset, r := range line {
+			column++
+			if r >= utf8.RuneSelf {
+				s.wide[i] = append(s.wide[i], landmark{column: column, offset: offset + utf8.RuneLen(r)})
 			}
 		}
 	}
@@ -37,11 +43,13 @@ func newSource(text string) *source {
 
 // start returns the offset of a node, at its anchor or tag if it has one.
 func (s *source) start(node *yaml.Node) int {
-	line, column := node.Line-1, node.Column-1
-	if offsets := s.wide[line]; column < len(offsets) {
-		column = offsets[column]
+	line, offset := node.Line-1, node.Column-1
+	landmarks := s.wide[line]
+	passed := sort.Search(len(landmarks), func(i int) bool { return landmarks[i].column >= node.Column })
+	if passed > 0 {
+		offset += landmarks[passed-1].offset - landmarks[passed-1].column
 	}
-	return min(s.starts[line]+column, len(s.text))
+	return min(s.starts[line]+offset, len(s.text))
 }
 
 // content returns the offset of a node, past its anchor and tag.
@@ -87,7 +95,7 @@ func (s *source) end(node *yaml.Node) (int, error) {
 		return min(s.skip(at, ", \t\r\n")+1, len(s.text)), nil
 	case node.Style&(yaml.SingleQuotedStyle|yaml.DoubleQuotedStyle) != 0:
 		return s.closingQuote(at), nil
-	case node.Style&(yaml.LiteralStyle|yaml.FoldedStyle) == 0 && strings.HasPrefix(s.text[at:], node.Value):
+	case !isBlockScalar(node) && strings.HasPrefix(s.text[at:], node.Value):
 		return at + len(node.Value), nil
 	default:
 		return 0, errMultiLine
@@ -115,14 +123,17 @@ func (s *source) afterColon(key *yaml.Node) (int, error) {
 
 // blockEnd returns the index of the line after an entry of an indented mapping. Comments and
 // blank lines that only follow the entry belong to the next.
-func (s *source) blockEnd(key *yaml.Node) int {
-	end := key.Line
-	for i := key.Line; i < len(s.lines); i++ {
-		content := strings.TrimLeft(s.lines[i], " ")
-		indent, words := len(s.lines[i])-len(content), strings.Fields(content)
+func (s *source) blockEnd(key *yaml.Node) int { return s.linesEnd(key.Line, key.Column, true) }
+
+// linesEnd returns the index after the lines that are indented past a column, from a line on.
+// Under a key, a list may also have its dashes in that column.
+func (s *source) linesEnd(line, column int, underKey bool) int {
+	end := line
+	for i := line; i < len(s.lines); i++ {
+		indent, words := indentOf(s.lines[i]), strings.Fields(s.lines[i])
 		switch {
-		case len(words) == 0, content[0] == '#' && indent < key.Column:
-		case indent >= key.Column, indent == key.Column-1 && words[0] == "-":
+		case len(words) == 0, words[0][0] == '#' && indent < column:
+		case indent >= column, underKey && indent == column-1 && words[0] == "-":
 			end = i + 1
 		default:
 			return end

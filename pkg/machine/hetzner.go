@@ -5,6 +5,8 @@ import (
 	"strings"
 	"unicode"
 
+	"al.essio.dev/pkg/shellescape"
+
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -57,7 +59,7 @@ func LocationOf(datacenter string, known map[string]string) (string, error) {
 		return location, nil
 	}
 	return "", plan.Failf("DatacenterUnknown", "datacenter %q is an ID or no name, so it does not tell its location", datacenter).
-		Thenf("set the location by its name, such as fsn1 (`hcloud server list` shows it): add --datacenter %q", datacenter+"=LOCATION")
+		Thenf("set the location by its name, such as fsn1 (`hcloud server list` shows it): add --datacenter %s", shellescape.Quote(datacenter+"=LOCATION"))
 }
 
 // IsName reports whether text has the form of a Hetzner location or server type, such as nbg1 or cx23.

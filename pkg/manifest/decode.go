@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -35,12 +36,10 @@ func Items(paths []string, stdin io.Reader) (items []Item, problems plan.Problem
 				problems.Add(err)
 				continue
 			}
-			switch tree.Value.(type) {
-			case nil, map[string]any, []any:
-				items = append(items, tree.Items...)
-			default:
+			if tree.Root != nil && tree.Root.Kind == yamlnode.ScalarNode && tree.Root.Tag != "!!null" {
 				problems.Add(document.invalid(tree.Root.Line, "this is plain text, not an object"))
 			}
+			items = slices.AppendSeq(items, tree.Items())
 		}
 	}
 	return items, problems
@@ -80,12 +79,6 @@ func (item Item) Decode(target any) (Positions, error) {
 	return Positions{document: item.document, lines: d.lines}, d.problems.Err()
 }
 
-// Fit is Decode for values that come from somewhere else than a file.
-func Fit(source string, values map[string]any, target any) error {
-	_, err := Item{Object: values, node: &yamlnode.Node{}, document: Document{File: source}}.Decode(target)
-	return err
-}
-
 // Positions knows where the values of a decoded item stand.
 type Positions struct {
 	document Document
@@ -110,7 +103,7 @@ type decoder struct {
 func (d *decoder) refuse(node *yamlnode.Node, path, format string, args ...any) {
 	if len(d.problems) < maxProblems {
 		cause := strings.TrimPrefix(path+": ", ": ") + fmt.Sprintf(format, args...)
-		d.problems.Add(plan.Failf("InvalidFile", "%s: %s", d.document.where(node.Line), cause).Thenf("mend that"))
+		d.problems.Add(plan.Failf("InvalidFile", "%s: %s", d.document.where(node.Line), cause).Thenf("correct that key or value"))
 	}
 }
 
@@ -138,25 +131,32 @@ func (d *decoder) fit(value any, node *yamlnode.Node, typ reflect.Type, path str
 		}
 		return value
 	case typ.Kind() == reflect.Slice && typ.Elem().Kind() != reflect.Uint8:
-		members, isList := value.([]any)
-		nodes := node.Content
-		if !isList || len(nodes) != len(members) {
-			nodes = slices.Repeat([]*yamlnode.Node{node}, max(len(members), 1))
-		}
-		if !isList {
-			members = []any{value}
-		}
-		fitted := make([]any, len(members))
-		for i, member := range members {
-			fitted[i] = d.fit(member, nodes[i], typ.Elem(), fmt.Sprintf("%s[%d]", path, i))
-		}
-		return fitted
+		return d.fitList(value, node, typ, path)
 	default:
 		return d.fitScalar(value, node, typ, path)
 	}
 }
 
+func (d *decoder) fitList(value any, node *yamlnode.Node, typ reflect.Type, path string) any {
+	members, isList := value.([]any)
+	nodes := node.Content
+	if !isList {
+		members, nodes = []any{value}, []*yamlnode.Node{node}
+	}
+	fitted := make([]any, len(members))
+	for i, member := range members {
+		if i == len(nodes) {
+			nodes = append(nodes, standIn(member, node.Line))
+		}
+		fitted[i] = d.fit(member, nodes[i], typ.Elem(), fmt.Sprintf("%s[%d]", path, i))
+	}
+	return fitted
+}
+
 func (d *decoder) fitScalar(value any, node *yamlnode.Node, typ reflect.Type, path string) any {
+	if scalar, isTyped := value.(typedScalar); isTyped {
+		value = scalar.value
+	}
 	text, isText := value.(string)
 	if !isText {
 		text = node.Value // As it was typed: 1.30 is not 1.3, and no is not false.
@@ -176,17 +176,17 @@ func (d *decoder) fitScalar(value any, node *yamlnode.Node, typ reflect.Type, pa
 		}
 	case kind == reflect.Bool:
 		want = "true or false"
-		if parsed, err := strconv.ParseBool(fmt.Sprint(value)); err == nil {
+		if parsed, err := strconv.ParseBool(plainText(value)); err == nil {
 			return parsed
 		}
 	case reflect.Zero(typ).CanInt():
 		want = "a whole number"
-		if parsed, err := strconv.ParseInt(fmt.Sprint(value), 10, typ.Bits()); err == nil {
+		if parsed, err := strconv.ParseInt(plainText(value), 10, typ.Bits()); err == nil {
 			return parsed
 		}
 	case reflect.Zero(typ).CanFloat():
 		want = "a number"
-		if parsed, err := strconv.ParseFloat(fmt.Sprint(value), 64); err == nil {
+		if parsed, err := strconv.ParseFloat(plainText(value), 64); err == nil {
 			return parsed
 		}
 	}
@@ -199,13 +199,15 @@ func (d *decoder) fitScalar(value any, node *yamlnode.Node, typ reflect.Type, pa
 }
 
 func (d *decoder) fitObject(object map[string]any, node *yamlnode.Node, typ reflect.Type, path string) any {
-	entries := map[string][2]*yamlnode.Node{}
-	collectEntries(node, entries)
+	written := map[string]Entry{}
+	for key, entry := range entries(node) {
+		written[key] = cmp.Or(written[key], entry)
+	}
 	nodesOf := func(key string) (keyNode, valueNode *yamlnode.Node) {
-		if entry, found := entries[key]; found {
-			return entry[0], entry[1]
+		if entry, found := written[key]; found {
+			return entry.Key, entry.Value
 		}
-		return node, &yamlnode.Node{Kind: yamlnode.ScalarNode, Value: fmt.Sprint(object[key]), Line: node.Line}
+		return node, standIn(object[key], node.Line)
 	}
 	keys := slices.Sorted(maps.Keys(object))
 	slices.SortStableFunc(keys, func(a, b string) int {
@@ -234,25 +236,6 @@ func (d *decoder) fitObject(object map[string]any, node *yamlnode.Node, typ refl
 		fitted[name] = d.fit(object[key], valueNode, member, inner)
 	}
 	return fitted
-}
-
-// collectEntries indexes a mapping's keys and values. Its own keys win over merged ones.
-func collectEntries(node *yamlnode.Node, entries map[string][2]*yamlnode.Node) {
-	switch node = Resolve(node); node.Kind {
-	case yamlnode.SequenceNode:
-		for _, base := range slices.Backward(node.Content) {
-			collectEntries(base, entries)
-		}
-	case yamlnode.MappingNode:
-		for pair := range slices.Chunk(node.Content, 2) {
-			if pair[0].Tag == "!!merge" {
-				collectEntries(pair[1], entries)
-			}
-		}
-		for pair := range slices.Chunk(node.Content, 2) {
-			entries[Resolve(pair[0]).Value] = [2]*yamlnode.Node(pair)
-		}
-	}
 }
 
 func (d *decoder) field(typ reflect.Type, key string) (string, reflect.Type) {

@@ -4,14 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode/utf8"
 
 	yamlnode "go.yaml.in/yaml/v3"
-	"k8s.io/apimachinery/pkg/util/json"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -21,16 +20,17 @@ type Document struct {
 	File string
 	Line int
 	Text string
+
+	// aliases is shared by the documents of a file.
+	aliases *aliasBudget
 }
 
 // Tree is a parsed document.
 type Tree struct {
 	// Root has the positions, counted from the start of the document. It is nil for an empty one.
 	Root *yamlnode.Node
-	// Value is what kubectl would send for the document.
-	Value any
-	// Items are the objects in Value.
-	Items []Item
+
+	document Document
 }
 
 // Item is an object that is a document, or a member of a list that is one.
@@ -47,92 +47,89 @@ type Item struct {
 
 // Parse reads the document. An error names the file and the line.
 func (d Document) Parse() (*Tree, error) {
-	if !utf8.ValidString(d.Text) || strings.ContainsRune(d.Text, 0) {
-		bad := slices.IndexFunc(Lines(d.Text), func(line string) bool { return !utf8.ValidString(line) || strings.ContainsRune(line, 0) })
+	if !isText(d.Text) {
+		bad := slices.IndexFunc(Lines(d.Text), func(line string) bool { return !isText(line) })
 		return nil, plan.Failf("InvalidFile", "%s: this is not UTF-8 text", d.where(bad+1)).Thenf("save the file as UTF-8")
 	}
-	var document, extra yamlnode.Node
-	decoder := yamlnode.NewDecoder(strings.NewReader(d.Text))
-	err := decoder.Decode(&document)
-	if errors.Is(err, io.EOF) {
-		return &Tree{}, nil
-	}
-	if err == nil {
-		if err = decoder.Decode(&extra); errors.Is(err, io.EOF) {
-			err = nil
-		} else if err == nil {
-			return nil, d.invalid(extra.Line, "a second document starts without a --- line")
-		}
+	root, err := d.root()
+	if err == nil && root != nil {
+		err = d.check(root)
 	}
 	if err != nil {
-		return nil, d.syntaxError(err)
-	}
-
-	tree := &Tree{Root: document.Content[0]}
-	if err := d.check(tree.Root); err != nil {
 		return nil, err
 	}
-	// Values come from kubectl's own parser, since the two differ on words such as "no".
-	encoded, err := yaml.YAMLToJSON([]byte(d.Text))
-	if err == nil {
-		err = json.Unmarshal(encoded, &tree.Value)
+	return &Tree{Root: root, document: d}, nil
+}
+
+func isText(text string) bool { return utf8.ValidString(text) && !strings.ContainsRune(text, 0) }
+
+func (d Document) root() (*yamlnode.Node, error) {
+	if root := parseJSON(d.Text); root != nil {
+		return root, nil
 	}
-	if err != nil {
+	if blanked, lists := liftLists(d.Text); len(lists) > 0 {
+		root, _ := d.parseYAML(blanked) // An error is reported for the real text.
+		if root != nil && lists.putBack(root) == len(lists) {
+			return root, nil
+		}
+	}
+	return d.parseYAML(d.Text)
+}
+
+func (d Document) parseYAML(text string) (*yamlnode.Node, error) {
+	var document, extra yamlnode.Node
+	decoder := yamlnode.NewDecoder(strings.NewReader(text))
+	switch err := decoder.Decode(&document); {
+	case errors.Is(err, io.EOF):
+		return nil, nil
+	case err != nil:
 		return nil, d.syntaxError(err)
 	}
-	tree.Items = d.items(tree.Value, tree.Root, nil)
-	return tree, nil
+	switch err := decoder.Decode(&extra); {
+	case errors.Is(err, io.EOF):
+		return document.Content[0], nil
+	case err != nil:
+		return nil, d.syntaxError(err)
+	default:
+		return nil, d.invalid(extra.Line, "a second document starts without a --- line")
+	}
 }
 
-func (d Document) items(value any, node *yamlnode.Node, path []string) []Item {
-	var items []Item
-	switch value := value.(type) {
-	case []any:
-		for i, member := range value {
-			items = append(items, d.items(member, Resolve(node).Content[i], slices.Concat(path, []string{strconv.Itoa(i)}))...)
+// Items yields the document's objects. Each is made when its turn comes, so that a long List is
+// never in memory as both nodes and maps.
+func (t *Tree) Items() iter.Seq[Item] {
+	return func(yield func(Item) bool) {
+		if t.Root != nil {
+			t.yieldItems(t.Root, nil, yield)
 		}
-	case map[string]any:
-		kind, _ := value["kind"].(string)
-		if _, _, members := Entry(node, "items"); members != nil && strings.HasSuffix(strings.ToLower(kind), "list") {
-			return d.items(value["items"], members, slices.Concat(path, []string{"items"}))
-		}
-		items = []Item{{Object: value, Path: path, Where: d.where(node.Line), document: d, node: node}}
 	}
-	return items
 }
 
-// Resolve follows an alias to its anchor.
-func Resolve(node *yamlnode.Node) *yamlnode.Node {
-	if node.Kind == yamlnode.AliasNode {
-		return node.Alias
+func (t *Tree) yieldItems(node *yamlnode.Node, path []string, yield func(Item) bool) bool {
+	switch Resolve(node).Kind {
+	case yamlnode.SequenceNode:
+		for i, member := range Resolve(node).Content {
+			if member.Kind != yamlnode.ScalarNode && !t.yieldItems(member, slices.Concat(path, []string{strconv.Itoa(i)}), yield) {
+				return false
+			}
+		}
+	case yamlnode.MappingNode:
+		if members, isList := Find(node, "items"); isList && hasListKind(node) {
+			return t.yieldItems(members.Value, slices.Concat(path, []string{"items"}), yield)
+		}
+		object, _ := valueOf(node, checkedScalar).(map[string]any)
+		return yield(Item{Object: object, Path: path, Where: t.document.where(node.Line), document: t.document, node: node})
 	}
-	return node
+	return true
 }
 
-// Entry finds a key in a mapping or in one merged into it, and returns the mapping that has it.
-func Entry(node *yamlnode.Node, name string) (mapping, key, value *yamlnode.Node) {
-	mapping = Resolve(node)
-	if mapping.Kind != yamlnode.MappingNode {
-		return nil, nil, nil
-	}
-	var merged []*yamlnode.Node
-	for pair := range slices.Chunk(mapping.Content, 2) {
-		switch {
-		case pair[0].Value == name:
-			return mapping, pair[0], pair[1]
-		case pair[0].Tag == "!!merge" && pair[1].Kind == yamlnode.SequenceNode:
-			merged = append(merged, pair[1].Content...)
-		case pair[0].Tag == "!!merge":
-			merged = append(merged, pair[1])
-		}
-	}
-	for _, base := range merged {
-		if mapping, key, value = Entry(base, name); key != nil {
-			return mapping, key, value
-		}
-	}
-	return nil, nil, nil
+func hasListKind(node *yamlnode.Node) bool {
+	kind, found := Find(node, "kind")
+	return found && strings.HasSuffix(strings.ToLower(Resolve(kind.Value).Value), "list")
 }
+
+// Where returns the file and line at which the document starts.
+func (d Document) Where() string { return d.where(1) }
 
 // where turns a line of the document into FILE:LINE.
 func (d Document) where(line int) string {
@@ -143,7 +140,8 @@ func (d Document) where(line int) string {
 }
 
 func (d Document) invalid(line int, cause string) error {
-	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).Thenf("mend the file at or near that line, where a tab or a no-break space may hide")
+	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).
+		Thenf("fix the file at or near that line; a tab or a no-break space there looks like a space")
 }
 
 func (d Document) syntaxError(err error) error {

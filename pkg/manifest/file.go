@@ -9,10 +9,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
-	"path/filepath"
-	"slices"
 	"strings"
 
 	"golang.org/x/text/encoding"
@@ -33,43 +30,6 @@ type File struct {
 	Documents []Document
 	// Encoding turns text back into bytes of the kind that were read.
 	Encoding encoding.Encoding
-}
-
-// Expand returns the files that the values of -f stand for, each once. A path that cannot be
-// looked at is kept, so that reading it reports the cause and the others still get their turn.
-func Expand(paths []string, recursive bool) []string {
-	var files []string
-	seen := map[string]bool{}
-	add := func(path string) {
-		if clean := filepath.Clean(path); !seen[clean] {
-			seen[clean] = true
-			files = append(files, path)
-		}
-	}
-	for _, root := range paths {
-		if info, err := os.Stat(root); root == Stdin || err != nil || !info.IsDir() {
-			add(root)
-			continue
-		}
-		before := len(files)
-		// The trailing separator makes the walk follow a root that is a link.
-		top := root + string(filepath.Separator)
-		_ = filepath.WalkDir(top, func(path string, entry fs.DirEntry, err error) error {
-			switch {
-			case err != nil:
-				add(path)
-			case entry.IsDir() && path != top && (!recursive || entry.Name() == ".git"):
-				return filepath.SkipDir
-			case !entry.IsDir() && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-				add(path)
-			}
-			return nil
-		})
-		if len(files) == before {
-			add(root)
-		}
-	}
-	return files
 }
 
 // Read loads a file in UTF-8, or in the UTF-16 that PowerShell writes.
@@ -99,7 +59,7 @@ func Read(path string, stdin io.Reader) (*File, error) {
 		return nil, unreadable(fmt.Errorf("%s: %w", name, err))
 	}
 	// Files joined with cat keep their byte order marks.
-	file.Documents = split(name, strings.ReplaceAll(string(data), "\n\ufeff", "\n"))
+	file.Documents = Split(name, strings.ReplaceAll(string(data), "\n\ufeff", "\n"))
 	return file, nil
 }
 

@@ -2,45 +2,58 @@ package manifest
 
 import (
 	"encoding/json"
+	"iter"
+	"slices"
 	"strings"
 	"unicode/utf8"
 )
 
 // Lines cuts text after each line break, counting as breaks what the YAML parser counts.
-func Lines(text string) []string {
-	var lines []string
-	for text != "" {
-		end := len(text)
-		if i := strings.IndexAny(text, "\n\r\u0085\u2028\u2029"); i >= 0 {
-			_, size := utf8.DecodeRuneInString(text[i:])
-			if strings.HasPrefix(text[i:], "\r\n") {
-				size = 2
+func Lines(text string) []string { return slices.Collect(eachLine(text)) }
+
+func eachLine(text string) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		start := 0
+		for i, r := range text {
+			if !isBreak(r) || strings.HasPrefix(text[i:], "\r\n") {
+				continue
 			}
-			end = i + size
+			end := i + utf8.RuneLen(r)
+			if !yield(text[start:end]) {
+				return
+			}
+			start = end
 		}
-		lines, text = append(lines, text[:end]), text[end:]
+		if start < len(text) {
+			yield(text[start:])
+		}
 	}
-	return lines
 }
 
-// split cuts before each "---", which YAML allows nowhere else at the start of a line. So a
-// broken document does not hide the ones after it.
-func split(file, text string) []Document {
+func isBreak(r rune) bool {
+	return r == '\n' || r == '\r' || r == '\u0085' || r == '\u2028' || r == '\u2029'
+}
+
+// Split cuts a file's text before each "---", which YAML allows nowhere else at the start of a
+// line. So a broken document does not hide the ones after it.
+func Split(file, text string) []Document {
 	var documents []Document
-	start, startLine, offset, begun := 0, 1, 0, false
+	aliases := newAliasBudget(len(text))
+	start, startLine, offset, number, begun := 0, 1, 0, 1, false
 	cut := func() {
 		for _, part := range splitJSON(text[start:offset]) {
-			documents = append(documents, Document{File: file, Line: startLine, Text: part})
+			documents = append(documents, Document{File: file, Line: startLine, Text: part, aliases: aliases})
 			startLine += strings.Count(part, "\n")
 		}
 	}
-	for i, line := range Lines(text) {
+	for line := range eachLine(text) {
 		if isMarker(line) && begun {
 			cut()
-			start, startLine = offset, i+1
+			start, startLine = offset, number
 		}
 		begun = begun || !isPreamble(line)
 		offset += len(line)
+		number++
 	}
 	cut()
 	return documents
@@ -59,7 +72,7 @@ func isPreamble(line string) bool {
 
 // Marked reports whether the document begins with its own "---".
 func (d Document) Marked() bool {
-	for _, line := range Lines(d.Text) {
+	for line := range eachLine(d.Text) {
 		if !isPreamble(line) {
 			return isMarker(line)
 		}

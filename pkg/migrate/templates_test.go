@@ -204,7 +204,7 @@ func TestDatacenterGivenAsAnID(t *testing.T) {
 	c.withController(mc.Controller{})
 	numbered, numberedSet = c.Get(numbered), c.Get(numberedSet)
 
-	c.migrate().Exits(1).Has("MachineDeployment kube-system/numbered failed DatacenterUnknown").Says(`--datacenter "4=LOCATION"`)
+	c.migrate().Exits(1).Has("MachineDeployment kube-system/numbered failed DatacenterUnknown").Says(`--datacenter 4=LOCATION`)
 	testenv.Equal[any](t, "location", apiserver.Field(c.Get(named), templateCloud+".location"), "nbg1")
 	c.Untouched(numbered, numberedSet)
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -22,9 +23,12 @@ func ExitFor(results []plan.Result) error {
 	return Exit(1)
 }
 
-// FailureStatus is the exit status for an error. A diff keeps 1 for a difference, as kubectl's does.
-func FailureStatus(command *cobra.Command) int {
-	if command.Name() == "diff" {
+// FailureStatus is the exit status for an error. A diff or a --check keeps 1 for a difference, as
+// kubectl's diff does. The arguments count too, since parsing stops at the first bad flag.
+func FailureStatus(command *cobra.Command, args []string) int {
+	check := command.Flags().Lookup("check")
+	isCheck := check != nil && (check.Value.String() == "true" || slices.Contains(args, "--check"))
+	if command.Name() == "diff" || isCheck {
 		return 2
 	}
 	return 1

@@ -45,19 +45,13 @@ func AddOutputFlag(command *cobra.Command, format *report.Format) {
 }
 
 // Files are the values of -f and -R.
-type Files struct {
-	paths     []string
-	recursive bool
-}
+type Files struct{ manifest.Selection }
 
 // AddFlags adds -f and -R. what says what the files hold.
 func (f *Files) AddFlags(command *cobra.Command, what string) {
-	command.Flags().StringArrayVarP(&f.paths, "filename", "f", nil, "A file or directory with "+what+", or - for stdin; may be repeated")
-	command.Flags().BoolVarP(&f.recursive, "recursive", "R", false, "Look in subdirectories too")
+	command.Flags().StringArrayVarP(&f.Roots, "filename", "f", nil, "A file or directory with "+what+", or - for stdin; may be repeated")
+	command.Flags().BoolVarP(&f.Recursive, "recursive", "R", false, "Look in subdirectories too")
 }
-
-// Paths returns the files, with directories expanded.
-func (f *Files) Paths() []string { return manifest.Expand(f.paths, f.recursive) }
 
 // AddAssumeSuspendedFlag adds the flag that lifts the refusal of what another tool manages.
 func AddAssumeSuspendedFlag(command *cobra.Command, value *bool) {

@@ -56,16 +56,25 @@ func DataDir() string {
 	return filepath.Join(Root(), dir)
 }
 
+// Assets returns the directory with the Kubernetes programs, and fetches them if need be.
+func Assets(ctx context.Context) (string, error) {
+	fetch := exec.CommandContext(ctx, "sh", filepath.Join(Root(), "hack", "assets.sh"))
+	fetch.Stderr = os.Stderr
+	dir, err := fetch.Output()
+	if err != nil {
+		return "", fmt.Errorf("fetch the Kubernetes programs: %w; set KUBEBUILDER_ASSETS to a directory with etcd and kube-apiserver", err)
+	}
+	return strings.TrimSpace(string(dir)), nil
+}
+
 // Start starts etcd and kube-apiserver. A flag is written NAME=VALUE.
 func Start(ctx context.Context, flags ...string) (*Server, error) {
 	log.SetLogger(logr.Discard())
-	fetch := exec.CommandContext(ctx, "sh", filepath.Join(Root(), "hack", "assets.sh"))
-	fetch.Stderr = os.Stderr
-	assets, err := fetch.Output()
+	assets, err := Assets(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("fetch the Kubernetes programs: %w; set KUBEBUILDER_ASSETS to a directory with etcd and kube-apiserver", err)
+		return nil, err
 	}
-	s := &Server{Assets: strings.TrimSpace(string(assets))}
+	s := &Server{Assets: assets}
 	if s.dir, err = os.MkdirTemp("", "apiserver-"); err != nil {
 		return nil, err
 	}
