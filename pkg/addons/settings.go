@@ -2,14 +2,11 @@ package addons
 
 import (
 	"encoding/json"
-	"fmt"
 	"maps"
 	"slices"
 	"strings"
 
-	yamlnode "go.yaml.in/yaml/v3"
 	"k8s.io/apimachinery/pkg/labels"
-	"sigs.k8s.io/yaml"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
@@ -112,7 +109,7 @@ func (r *record) values() (tree, error) {
 	for _, key := range slices.Sorted(maps.Keys(r.Set)) {
 		value, err := valueOf(key, r.Set[key])
 		if err != nil {
-			return tree{}, fmt.Errorf("%s: %w", key, err)
+			return tree{}, err
 		}
 		fields, name := values.parentOf(key)
 		fields[name] = value
@@ -132,22 +129,10 @@ func valueOf(key, text string) (any, error) {
 	path := pathOf(key)
 	isEnv := strings.EqualFold(path[0], envKey)
 	isYAML := strings.HasPrefix(text, "[") || strings.HasPrefix(text, "{")
-	switch {
-	case !isYAML, isEnv && len(path) > 1:
+	if !isYAML || (isEnv && len(path) > 1) {
 		return text, nil
-	case isEnv:
-		var texts map[string]string
-		err := yamlnode.Unmarshal([]byte(text), &texts)
-		variables := map[string]any{}
-		for name, value := range texts {
-			variables[name] = value
-		}
-		return variables, err
-	default:
-		var value any
-		err := yaml.UnmarshalStrict([]byte(text), &value)
-		return value, err
 	}
+	return manifest.ParseValue(key, text)
 }
 
 // settings returns the add-on's settings, in their field of the result.
