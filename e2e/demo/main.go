@@ -65,7 +65,7 @@ func run(ctx context.Context, keep bool) (err error) {
 	defer stopController()
 	d.bindings(ctx)
 	d.addon(ctx)
-	d.say("All of it on one screen, with the refused binding. With no kubelet, neither the Node nor the autoscaler is ready:")
+	d.say("All of it on one screen, with the refused binding. With no kubelet, neither the legacy Node nor the autoscaler is ready:")
 	d.kubectl(ctx, 1, "machines status")
 
 	if d.err == nil && keep {

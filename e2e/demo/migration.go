@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 	mc "github.com/kubectl-machines/kubectl-machines/pkg/testenv/machinecontroller"
 )
 
@@ -16,7 +17,11 @@ func (d *demo) migration(ctx context.Context) (stopController func()) {
 	}
 	d.create(ctx, mc.TokenSecret())
 	set := d.create(ctx, mc.Set(d.create(ctx, mc.Deployment("workers")), "6d4b"))
-	d.create(ctx, mc.OwnedBy(mc.Machine("workers-6d4b-x7k2p"), set))
+	const worker = "workers-6d4b-x7k2p"
+	d.create(ctx, apiserver.With(mc.OwnedBy(mc.Machine(worker), set), "status.nodeRef.name", worker))
+	// Its provider ID is the sign of a cloud controller, without which the autoscaler is refused.
+	d.create(ctx, apiserver.Parse(`{apiVersion: v1, kind: Node, metadata: {name: %s}, spec: {providerID: "hcloud://1"},
+  status: {conditions: [{type: Ready, status: "True"}], nodeInfo: {kubeletVersion: v1.34.3}}}`, worker))
 	project := d.cloud.Project(mc.Token)
 	if d.HasCollector() {
 		d.installCRD(ctx, mc.LegacyCRD())
@@ -28,7 +33,9 @@ func (d *demo) migration(ctx context.Context) (stopController func()) {
 	}
 	stopController = mc.Controller{}.Start(ctx, d.Server)
 
-	d.say("An old fleet, with providerConfig, a datacenter and a retired server type. First the plan:")
+	d.say("An old fleet, with providerConfig, a datacenter and a retired server type:")
+	d.kubectl(ctx, 0, "machines list")
+	d.say("First the plan of its migration:")
 	d.kubectl(ctx, 0, "machines migrate --server-type cx22=cx23 --dry-run=server")
 	d.say("Now for real:")
 	d.kubectl(ctx, 0, "machines migrate --server-type cx22=cx23 --yes")

@@ -181,9 +181,13 @@ func TestOnKind(t *testing.T) {
 	u.Step("an add-on that cannot start names its pod", func(t *testing.T) {
 		u.Vars["HCLOUD_TOKEN"] = strings.Repeat("t", 64)
 		u.Cloud.Project(u.Vars["HCLOUD_TOKEN"])
+		// The autoscaler is refused in a cluster with no sign of a cloud controller.
+		u.Write("node.yaml", "{apiVersion: v1, kind: Node, metadata: {name: dedicated}, spec: {providerID: 'hrobot://1', unschedulable: true}}")
+		u.Kubectl("create -f node.yaml")
 		u.Write("cluster.yaml", "name: e2e\naddons:\n  cluster-autoscaler: {containerImage: 'localhost:1/absent:v1', pools: [{name: a, serverType: cx23, location: nbg1, max: 1}]}")
 		u.Change("addons install -f cluster.yaml --timeout 20s").Exits(1).Says("pod cluster-autoscaler-", "localhost:1/absent:v1", "kubectl describe pod")
 		testenv.Contains(t, u.Try("machines status").Exits(1).Stdout, "Addon cluster-autoscaler: ")
 		u.Change("addons uninstall cluster-autoscaler").Exits(0)
+		u.Kubectl("delete -f node.yaml")
 	})
 }

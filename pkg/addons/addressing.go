@@ -12,10 +12,10 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
-	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // The variables of hcloud-ccm that decide which addresses it reports.
@@ -103,23 +103,15 @@ func (r *run) controllerSettings(ctx context.Context) (*clusterfile.CCM, error) 
 
 // foreignSettings reads the settings of a controller that someone else has installed.
 func (r *run) foreignSettings(ctx context.Context, w *workload) (*clusterfile.CCM, error) {
+	theirs := r.job(ccm(), nil, nil).adoptionOf(w)
 	settings := &clusterfile.CCM{}
-	settings.Env = map[string]string{}
+	settings.Env, settings.ExtraArgs = map[string]string{}, theirs.flags.Words()
 	for _, name := range []string{networkVariable, routesVariable, familyVariable, robotVariable} {
-		variable, _ := w.env(name)
-		settings.Env[name] = variable.Value
-		if variable.ValueFrom == nil {
-			continue
-		}
-		from := variable.ValueFrom.SecretKeyRef
-		if from == nil {
-			return nil, plan.Failf("InvalidSetting", "cannot tell the value of %s in %s", name, w.target()).Thenf("set it as a plain value, or from a Secret")
-		}
-		secret, err := r.client.Secrets().Find(ctx, w.Namespace, from.Name)
+		value, err := theirs.valueOf(ctx, name)
 		if err != nil {
 			return nil, err
 		}
-		settings.Env[name] = strings.TrimSpace(string(cmp.Or(secret, &corev1.Secret{}).Data[from.Key]))
+		settings.Env[name] = value
 	}
 	settings.Network = settings.Env[networkVariable]
 	return settings, nil
@@ -152,7 +144,13 @@ func keepsRoutes(settings *clusterfile.CCM) bool {
 	if err != nil {
 		on = ptr.Deref(settings.Routes, true)
 	}
-	return on && settings.Network != "" && !slices.Contains(settings.ExtraArgs, "--configure-cloud-routes=false")
+	return on && settings.Network != "" && !turnsRoutesOff(bundle.ParseFlags(settings.ExtraArgs))
+}
+
+// turnsRoutesOff reports whether a command line does. Of several such flags, the last one counts.
+func turnsRoutesOff(flags bundle.Flags) bool {
+	given := flags.Named(routesFlag)
+	return len(given) > 0 && isFalse(given[len(given)-1].Value())
 }
 
 // lookUpController asks Hetzner what a controller with these settings would see.

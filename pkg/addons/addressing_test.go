@@ -132,3 +132,19 @@ func TestFlannelIsRefusedOnK3s(t *testing.T) {
 	c.Create(with(testenv.Node("k", "192.0.2.1"), "status.nodeInfo.kubeletVersion", "v1.34.3+k3s1"))
 	c.refused(c.madeUpFlannel(), "bridge and portmap", "built into k3s")
 }
+
+func TestTheNetworkOfSomeoneElsesControllerIsFound(t *testing.T) {
+	for name, container := range map[string]string{
+		"a value":     "env: [{name: HCLOUD_NETWORK, value: net$prod}]",
+		"a ConfigMap": "env: [{name: HCLOUD_NETWORK, valueFrom: {configMapKeyRef: {name: ccm, key: NETWORK}}}]",
+		"envFrom":     "envFrom: [{configMapRef: {name: ccm}, prefix: HCLOUD_}]",
+	} {
+		t.Run(name, func(t *testing.T) {
+			c := newCluster(t)
+			c.waitingServer("192.0.2.1")
+			c.theirs(ccmManifest(container) + "{apiVersion: v1, kind: ConfigMap, metadata: {namespace: kube-system, name: ccm}, data: {NETWORK: net$prod}}")
+			c.install("--wait=false", c.madeUpFlannel()...).Exits(0)
+			testenv.Contains(t, c.text(flannelPods), "--iface-can-reach=10.0.0.1")
+		})
+	}
+}

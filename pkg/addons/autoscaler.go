@@ -4,9 +4,9 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"encoding/json"
 	"fmt"
 	"slices"
+	"strconv"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -20,6 +20,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -70,6 +71,9 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	if len(settings.Pools) == 0 || j.record.Cluster == "" {
 		return nil, plan.Failf("InvalidSetting", "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
 	}
+	if err := j.checkPoolSettings(); err != nil {
+		return nil, err
+	}
 	controller, err := j.controllerSettings(ctx)
 	if err != nil {
 		return nil, err
@@ -85,7 +89,8 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	}
 	byFile := minor >= firstMinorWithFile
 	if !byFile {
-		if config = base64.StdEncoding.AppendEncode(nil, config); len(config) > maxEnvSize {
+		config = base64.StdEncoding.AppendEncode(nil, config)
+		if len(config) > maxEnvSize {
 			return nil, plan.Failf("TooLarge", "the pools take %d KiB, and autoscaler %s reads them from a variable of at most 128 KiB", len(config)>>10, pin.version).
 				Thenf("use fewer pools or less cloud-init, or Kubernetes 1.33 or later")
 		}
@@ -113,6 +118,27 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	})
 }
 
+// checkPoolSettings finds what the autoscaler would take without a word, and then never grow for.
+// The file's own validation lets these pass, so that they do not stop commands that install nothing.
+func (j *job) checkPoolSettings() error {
+	var problems plan.Problems
+	needName := func(key, value, example string) {
+		if _, err := strconv.Atoi(value); err == nil {
+			problems.Add(plan.Failf("InvalidSetting", "%s: %s is a numeric ID, and the autoscaler needs a name", key, value).
+				Thenf("write its name, such as %s", example))
+		}
+	}
+	for i, pool := range j.settings.Autoscaler.Pools {
+		key := fmt.Sprintf("addons.%s.pools[%d]", autoscalerName, i)
+		needName(key+".serverType", pool.ServerType, "cx23")
+		needName(key+".location", pool.Location, "nbg1")
+		if pool.Max == 0 {
+			j.warn("pool %s never gets a server, because %s.max is missing or 0", pool.Name, key)
+		}
+	}
+	return problems.Err()
+}
+
 func mountPools(pod *corev1.PodSpec, container *corev1.Container, byFile bool) {
 	if !byFile {
 		container.Env = append(container.Env, corev1.EnvVar{Name: "HCLOUD_CLUSTER_CONFIG", ValueFrom: &corev1.EnvVarSource{
@@ -136,8 +162,10 @@ func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objec
 		entry := poolConfig{Labels: labels.Merge(labels.Set{corev1.LabelOSStable: "linux"}, pool.Labels), Taints: clusterfile.Taints(pool.Taints)}
 		var err error
 		entry.CloudInit, err = userData.of(ctx, pool)
-		if problems.Add(err); pool.Image != "" {
-			if entry.Images = forBothArchitectures(pool.Image); minor < 34 {
+		problems.Add(err)
+		if pool.Image != "" {
+			entry.Images = forBothArchitectures(pool.Image)
+			if minor < 34 {
 				problems.Add(plan.Failf("InvalidSetting", "pool %s has an image of its own, which autoscaler %s ignores", pool.Name, j.record.Version).Thenf("set one image for all pools"))
 			}
 		}
@@ -146,8 +174,7 @@ func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objec
 		}
 		config.NodeConfigs[j.poolName(pool)] = entry
 	}
-	encoded, _ := json.Marshal(config)
-	return encoded, userData.objects(), problems.Err()
+	return manifest.MustJSON(config), userData.objects(), problems.Err()
 }
 
 // checkAutoscaler looks up every name, since the autoscaler ignores some that do not exist.

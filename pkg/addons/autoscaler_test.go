@@ -6,6 +6,7 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -13,6 +14,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 )
@@ -112,4 +116,31 @@ func TestAShortageOrAComingRetirementOnlyWarns(t *testing.T) {
 	c.project.Unlist("cx23")
 	c.install("").Exits(0).Says("pool a cannot grow: server type cx23 is not on sale in nbg1")
 	c.refused(c.pools(`pools: [{name: a, serverType: cx23, location: hel1, max: 5}]`), "not on sale in hel1", "cx23")
+}
+
+func TestAPoolWithNoMaxDrawsAWarning(t *testing.T) {
+	c := newCluster(t)
+	const warning = "pool b never gets a server, because addons.cluster-autoscaler.pools[1].max is missing"
+	args := c.pools(`pools: [{name: a, serverType: cx23, location: nbg1, max: 1}, {name: b, serverType: cx23, location: nbg1}]`)
+	c.Run(c.args("template", args...)...).Exits(0).Says(warning)
+	testenv.Lacks(t, c.install("", args...).Exits(0).Says(warning).Stderr, "pool a never")
+	testenv.Contains(t, c.text(autoscaler), "--nodes=0:0:cx23:nbg1:prod-b")
+}
+
+func TestAPreflightWarnsOfAShortage(t *testing.T) {
+	c := newCluster(t)
+	c.project.SellOut("cx23")
+	for name, value := range c.Vars {
+		t.Setenv(name, value)
+	}
+	ccmSettings := slices.DeleteFunc(c.ccm()[1:], func(arg string) bool { return arg == "--set" })
+	var warnings []string
+	_, err := addons.Preflight(t.Context(), addons.Request{
+		Names: []string{"hcloud-ccm", "cluster-autoscaler"}, File: &clusterfile.Cluster{Name: "prod"}, ManifestsFrom: c.from,
+		Set:   append(ccmSettings, "cluster-autoscaler."+strings.Replace(small, ": ", "=", 1)),
+		Cloud: hetzner.NewCloud(time.Minute, func(string) {}),
+		Warn:  func(text string) { warnings = append(warnings, text) },
+	})
+	testenv.Must(t, err)
+	testenv.Contains(t, strings.Join(warnings, "\n"), "pool small: server type cx23 is sold out in nbg1")
 }

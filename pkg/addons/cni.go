@@ -62,7 +62,8 @@ func renderFlannel(ctx context.Context, j *job) (bundle.Objects, error) {
 				conf["Backend"] = backend
 			}
 			v4, v6 := byFamily(pods)
-			if conf["Network"] = v4; v6 != "" {
+			conf["Network"] = v4
+			if v6 != "" {
 				conf["EnableIPv4"], conf["EnableIPv6"], conf["IPv6Network"] = v4 != "", true, v6
 			}
 			encoded, err := json.MarshalIndent(conf, "", "  ")

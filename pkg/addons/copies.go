@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -102,8 +103,9 @@ func (j *job) refuseOthers(ctx context.Context) error {
 				Thenf("follow the driver's own guide from v1 to v2, which rewrites the VolumeAttachments, then install with --adopt")
 		}
 		if release := w.Annotations["meta.helm.sh/release-name"]; release != "" {
+			uninstall := shellescape.QuoteCommand([]string{"helm", "uninstall", release, "-n", w.Annotations["meta.helm.sh/release-namespace"]})
 			return plan.Failf("HelmRelease", "%s belongs to the Helm release %s", w.target(), release).
-				Thenf("go on with `helm upgrade`, or run `helm uninstall %s -n %s` and then install here; servers, volumes and load balancers stay", release, w.Annotations["meta.helm.sh/release-namespace"])
+				Thenf("go on with `helm upgrade`, or run `%s` and then install here; servers, volumes and load balancers stay", uninstall)
 		}
 		if !w.ref.in(j.record.Objects) && w.Labels[bundle.Label] != j.name && w.DeletionTimestamp == nil {
 			return plan.Failf("SecondCopy", "%s already runs %s", w.target(), j.name).

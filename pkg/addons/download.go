@@ -29,7 +29,8 @@ func Download(ctx context.Context, request Request, dir string) (*plan.Plan, err
 	images := strings.Fields(string(earlier))
 	for _, j := range jobs {
 		files, used, err := j.download(ctx)
-		if images = append(images, used...); err != nil {
+		images = append(images, used...)
+		if err != nil {
 			tasks = append(tasks, &plan.Task{Step: plan.Step{Target: j.target(), Action: plan.Read}, Problem: err})
 		}
 		for path, data := range files {

@@ -3,7 +3,6 @@ package addons
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"maps"
 	"path"
 	"reflect"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 // adoption turns what the main container of someone else's install has chosen into settings.
@@ -42,11 +42,7 @@ func (j *job) inherit(ctx context.Context) error {
 	if i < 0 {
 		return nil
 	}
-	live := j.mainOf(workloads[i].Spec.Template.Spec.Containers)
-	a := &adoption{
-		job: j, namespace: workloads[i].Namespace, live: live, flags: flagsOf(live),
-		sources: map[ref]map[string]string{}, secrets: map[string]string{},
-	}
+	a := j.adoptionOf(workloads[i])
 	// The keys come first, since they choose the manifest with which the rest is compared.
 	if err := a.keepKeys(ctx); err != nil {
 		return err
@@ -63,6 +59,15 @@ func (j *job) inherit(ctx context.Context) error {
 	a.keepFlags(wanted)
 	j.adopted = a
 	return a.keepVariables(ctx, wanted, objects)
+}
+
+// adoptionOf reads the main container of someone else's workload. It keeps nothing yet.
+func (j *job) adoptionOf(w *workload) *adoption {
+	live := j.mainOf(w.Spec.Template.Spec.Containers)
+	return &adoption{
+		job: j, namespace: w.Namespace, live: live, flags: flagsOf(live),
+		sources: map[ref]map[string]string{}, secrets: map[string]string{},
+	}
 }
 
 // mainOf finds the main container by its name, else by its image, else takes the first.
@@ -150,8 +155,7 @@ func (a *adoption) keepVariables(ctx context.Context, wanted corev1.Container, o
 }
 
 func (a *adoption) keepSource(name string, source clusterfile.ValueSource) {
-	encoded, _ := json.Marshal(source) // It holds only text.
-	a.keep("envValueFrom."+name, string(encoded))
+	a.keep("envValueFrom."+name, string(manifest.MustJSON(source)))
 }
 
 // secretName is that of the Secret for the values which the workload had in clear text.

@@ -63,10 +63,7 @@ func (a *adoption) keepNetwork(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	routes := !isFalse(enabled)
-	for _, flag := range a.flags.Named(routesFlag) {
-		routes = !isFalse(enabled) && !isFalse(flag.Value()) // The last one counts.
-	}
+	routes := !isFalse(enabled) && !turnsRoutesOff(a.flags)
 	if (network != "" || isDeclared || !routes) && a.isOpen("env."+routesVariable) {
 		a.keep("routes", strconv.FormatBool(routes))
 	}

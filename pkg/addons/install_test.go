@@ -87,6 +87,8 @@ func TestThereIsNeverASecondCopy(t *testing.T) {
 	c.refused(c.ccm("--adopt"), "default/my-ccm already runs hcloud-ccm")
 	c.Merge(named("apps/v1 Deployment default/my-ccm"), "metadata: {annotations: {meta.helm.sh/release-name: hccm, meta.helm.sh/release-namespace: default}}")
 	c.refused(c.ccm("--adopt"), "helm uninstall hccm -n default")
+	c.Merge(named("apps/v1 Deployment default/my-ccm"), `metadata: {annotations: {meta.helm.sh/release-name: "$(echo x)"}}`)
+	c.refused(c.ccm("--adopt"), "helm uninstall '$(echo x)' -n default")
 	c.refused(c.csi("--adopt"), "version 1 of the CSI driver")
 	c.refused(c.release("calico", "v9.0.0", workload("DaemonSet", "kube-system", "calico-node", "calico-node", "")), "only one CNI")
 }
@@ -169,6 +171,8 @@ func TestBadInputIsNamedBeforeAnyWrite(t *testing.T) {
 	for settings, cause := range map[string]string{
 		strings.Replace(small, "cx23", "cx22", 1):        "cx22",
 		strings.Replace(small, "cx23", "cx99", 1):        "cx99",
+		strings.Replace(small, "nbg1", "2", 1):           "location: 2 is a numeric ID",
+		strings.Replace(small, "cx23", "2", 1):           "serverType: 2 is a numeric ID",
 		strings.Replace(small, "nbg1", "ash", 1):         "ash",
 		strings.Replace(small, "max", "min: 6, max", 1):  "6 is not between 0 and max",
 		small + ", firewall: a, sshKey: b, image: c-1.0": `no firewall "a"`,
@@ -232,4 +236,19 @@ func TestAStoredInventoryIsRead(t *testing.T) {
 	testenv.Contains(t, fmt.Sprint(field(c.Get(named(autoscaler)), "spec")), "--nodes=1:2:cx23:fsn1:old-a", "--v=4")
 	c.Merge(inventory, `data: {inventory.json: '{"format":2}'}`)
 	c.refused(nil, "update the plugin")
+}
+
+func TestADiffShowsAnObjectWithControlCharacters(t *testing.T) {
+	c := newCluster(t)
+	c.install("", c.csi()...).Exits(0)
+	c.Merge(named(csi), `metadata: {annotations: {note: "a\u0080b"}}`)
+	diff := c.Run(c.args("diff --set hcloud-csi.env.NEW=a")...).Exits(1).Stdout
+	testenv.Contains(t, diff, "Deployment/kube-system/hcloud-csi-controller", "name: NEW", `note: "a\x80b"`)
+}
+
+func TestUnreadPodsLeaveAnAddonsStateUnknown(t *testing.T) {
+	c := newCluster(t)
+	c.install("", c.csi()...).Exits(0)
+	c.Proxy.Fail(faultproxy.On(http.MethodGet, "/pods"), http.StatusForbidden)
+	testenv.Contains(t, strings.Join(strings.Fields(c.Run("status").Exits(0).Stdout), " "), "addons Unknown list pods")
 }

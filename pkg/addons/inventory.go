@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -90,8 +91,7 @@ func readRecords(ctx context.Context, client *kube.Client) (map[string]*record, 
 }
 
 func (r *record) encode() string {
-	encoded, _ := json.Marshal(r)
-	return string(encoded)
+	return string(manifest.MustJSON(r))
 }
 
 func (r *record) configMap(addon string) *corev1.ConfigMap {

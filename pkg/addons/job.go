@@ -32,6 +32,8 @@ type Request struct {
 	Adopt, Wait, AssumeSuspended bool
 	Concurrency                  int
 	Cloud                        *hetzner.Cloud
+	// Warn gets the warnings of a Preflight, which returns no plan to hold them. It is optional.
+	Warn func(string)
 }
 
 // run is what the add-ons of one command share.
@@ -144,7 +146,8 @@ func (r *run) job(a addon, file json.RawMessage, set map[string]string) *job {
 	if j.old != nil {
 		j.record = record{Cluster: j.old.Cluster, File: j.old.File, Set: j.old.Set, KeptFlags: j.old.KeptFlags, PodCIDR: j.old.PodCIDR, Class: j.old.Class}
 	}
-	if j.record.Format = inventoryFormat; r.File != nil && a.name == autoscalerName {
+	j.record.Format = inventoryFormat
+	if r.File != nil && a.name == autoscalerName {
 		j.record.Cluster = r.File.Name
 	}
 	j.record.layer(file, set)

@@ -73,7 +73,11 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 		case live == nil:
 			fault("Missing", "%s %s/%s is missing", listed.Kind, listed.Namespace, listed.Name)
 		default:
-			summary.Faults.Add(bundle.Fault(ctx, j.client, live, repair))
+			found := bundle.Fault(ctx, j.client, live, repair)
+			if found != nil && plan.ReasonOf(found) != bundle.ReasonNotReady {
+				return found
+			}
+			summary.Faults.Add(found)
 		}
 	}
 	if slices.ContainsFunc(j.old.Objects, isToken) {
@@ -83,7 +87,8 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 		case token == nil || time.Now().After(token.Expires):
 			fault("TokenExpired", "the pools' join token has expired or was deleted, so new servers cannot join")
 		default:
-			if summary.TokenExpires = token.Expires; time.Until(token.Expires) < 30*24*time.Hour {
+			summary.TokenExpires = token.Expires
+			if time.Until(token.Expires) < 30*24*time.Hour {
 				fault("TokenExpiring", "the pools' join token expires on %s", token.Expires.Format(time.DateOnly))
 			}
 		}

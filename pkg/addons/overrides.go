@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
@@ -140,7 +141,8 @@ func (j *job) refuseSecrets(own clusterfile.Overrides) error {
 	}
 	var problems plan.Problems
 	found := func(what, variable string, isStored bool) {
-		next := "put it into a Secret, and give --set '" + j.name + ".envValueFrom." + variable + "={secretKeyRef: {name: SECRET, key: KEY}}'"
+		setting := j.name + ".envValueFrom." + variable + "={secretKeyRef: {name: SECRET, key: KEY}}"
+		next := "put it into a Secret, and give --set " + shellescape.Quote(setting)
 		if isStored {
 			j.warn("%s holds a secret in clear text; %s", what, next)
 			return

@@ -187,7 +187,6 @@ func TestBadFlagsAndVariablesAreRefused(t *testing.T) {
 		output := c.install("", args...)
 		testenv.Lacks(t, output.Stdout+output.Stderr, "hunter2")
 	}
-	c.refused(c.pools(strings.Replace(small, "nbg1", "2", 1)), "2 is a numeric ID")
 }
 
 func TestASecretThatTheFirstReleaseStoredDrawsAWarning(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -85,7 +86,7 @@ func pinFor(addon string, kubernetes *version.Version, chosen clusterfile.Releas
 		return own, plan.Failf("UnsupportedVersion", "no release of %s is pinned for Kubernetes %d.%d", addon, kubernetes.Major(), kubernetes.Minor()).
 			Thenf("update the plugin, or name a release with --set %s.version=TAG and its sha256", addon)
 	case err != nil:
-		return own, plan.Failf("InvalidSetting", "%s.version %q is not a tag such as v1.2.3", addon, chosen.Version).Thenf("mend that")
+		return own, plan.Failf("InvalidSetting", "%s.version %q is not a tag such as v1.2.3", addon, chosen.Version).Thenf("give the tag of one of upstream's releases")
 	case len(files) > 0 && len(own.hashes) == 0:
 		return own, plan.Failf("InvalidSetting", "%s %s is not pinned, so it needs the hash of %s", addon, own.version, strings.Join(files, " or ")).
 			Thenf("add --set %s.sha256=HASH, with commas between several", addon)
@@ -145,7 +146,7 @@ func (r *run) checkUpgrade() error {
 // releaseIn returns the release that an add-on's settings name, if any.
 func releaseIn(settings clusterfile.Addons, addon string) clusterfile.Release {
 	var releases map[string]clusterfile.Release
-	encoded, _ := json.Marshal(settings) // These types always encode, and decode again.
+	encoded := manifest.MustJSON(settings)
 	_ = json.Unmarshal(encoded, &releases)
 	return releases[addon]
 }

@@ -61,7 +61,7 @@ func (j *job) clusterPodCIDR(ctx context.Context, nodes []*corev1.Node) (string,
 	}
 	switch {
 	case inFile != "" && inCluster != "" && inFile != inCluster:
-		return "", plan.Failf("InvalidSetting", "the file has the pod range %s, and the cluster %s", inFile, inCluster).Thenf("mend the file, or check the context")
+		return "", plan.Failf("InvalidSetting", "the file has the pod range %s, and the cluster %s", inFile, inCluster).Thenf("correct network.podCIDR in the file, or check the context")
 	case inCluster != "":
 		return inCluster, nil
 	case inFile+j.record.PodCIDR != "":

@@ -1,7 +1,6 @@
 package addons
 
 import (
-	"encoding/json"
 	"fmt"
 	"maps"
 	"slices"
@@ -12,6 +11,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 // A pod reads its configuration once. These hashes on its template restart it when that changes.
@@ -36,7 +36,7 @@ func restartOnChange(objects bundle.Objects, shared map[string]string) error {
 			config = append(config, object.Object["data"])
 		}
 	}
-	encoded, _ := json.Marshal(config)
+	encoded := manifest.MustJSON(config)
 	for _, object := range objects {
 		if bundle.IsWorkload(object) && len(config) > 0 {
 			if err := unstructured.SetNestedField(object.Object, hashOf(encoded)[:16], templateAnnotation(configAnnotation)...); err != nil {

@@ -44,7 +44,7 @@ func settingsIn(file *clusterfile.Cluster) map[string]json.RawMessage {
 	if file == nil {
 		return settings
 	}
-	encoded, _ := json.Marshal(file.Addons)
+	encoded := manifest.MustJSON(file.Addons)
 	_ = json.Unmarshal(encoded, &settings)
 	if cni := string(file.Network.CNI); slices.Contains(Names(), cni) && settings[cni] == nil {
 		settings[cni] = json.RawMessage("{}")

@@ -88,11 +88,12 @@ func (s *source) find(f file) ([]byte, error) {
 func (s *source) download(ctx context.Context, f file) (data []byte, err error) {
 	address, err := url.Parse(strings.TrimSuffix(cmp.Or(s.from, upstreamURL), "/") + "/" + f.path)
 	if err != nil {
-		return nil, plan.Failf("Usage", "--manifests-from is not a URL").Thenf("mend that")
+		return nil, plan.Failf("Usage", "--manifests-from is not a URL").Thenf("give a directory, or an address that starts with https://")
 	}
 	for try := 1; ; try++ {
 		var again bool
-		if data, again, err = get(ctx, address); !again || try == downloadTries || kube.Sleep(ctx, time.Duration(try)*500*time.Millisecond) != nil {
+		data, again, err = get(ctx, address)
+		if !again || try == downloadTries || kube.Sleep(ctx, time.Duration(try)*500*time.Millisecond) != nil {
 			break
 		}
 	}
@@ -138,7 +139,8 @@ func CheckPins(ctx context.Context, mirror string, matches func(path string)) er
 	for _, pin := range pins() {
 		for n := range pin.hashes {
 			_, err := (&source{from: mirror}).download(ctx, pin.file(n))
-			if problems.Add(err); err == nil {
+			problems.Add(err)
+			if err == nil {
 				matches(pin.file(n).path)
 			}
 		}

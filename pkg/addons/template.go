@@ -29,7 +29,8 @@ func Template(ctx context.Context, client *kube.Client, request Request, withTok
 	)
 	for _, j := range jobs {
 		objects, err := j.objects(ctx)
-		if problems.Add(err); j.tokenUser != "" {
+		problems.Add(err)
+		if j.tokenUser != "" {
 			shared = labels.Merge(labels.Merge(shared, j.shared), labels.Set{tokenKey: ""})
 		}
 		all = append(all, objects...)
@@ -68,6 +69,11 @@ func Preflight(ctx context.Context, request Request) (addressing.Rules, error) {
 		}
 		problems.Add(err)
 		j.accept()
+	}
+	if request.Warn != nil {
+		for _, warning := range r.plan.Warnings {
+			request.Warn(warning)
+		}
 	}
 	if len(problems) > 0 {
 		return r.cniRules(), problems

@@ -48,7 +48,8 @@ func (j *job) removals(ctx context.Context) ([]*plan.Task, error) {
 		}
 		live, err := listed.find(ctx, j.client)
 		if live != nil && live.GetLabels()[bundle.Label] == j.name {
-			if tasks = append(tasks, bundle.Deletion(j.client, live)); !j.AssumeSuspended {
+			tasks = append(tasks, bundle.Deletion(j.client, live))
+			if !j.AssumeSuspended {
 				err = managers.Refuse(ctx, live, bundle.TargetOf(live))
 			}
 		}

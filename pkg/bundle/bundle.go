@@ -83,6 +83,9 @@ func TargetOf(object *kube.Object) plan.Target {
 
 // ObjectOf returns one of Kubernetes' own types as an object.
 func ObjectOf(typed runtime.Object) *kube.Object {
-	fields, _ := runtime.DefaultUnstructuredConverter.ToUnstructured(typed) // It fails only for other types.
+	fields, err := runtime.DefaultUnstructuredConverter.ToUnstructured(typed)
+	if err != nil {
+		panic(fmt.Sprintf("convert a %T: %v", typed, err)) // Only other types fail, whatever their values.
+	}
 	return &kube.Object{Object: fields}
 }

@@ -3,7 +3,6 @@ package bundle
 import (
 	"context"
 	"crypto/sha256"
-	"encoding/json"
 	"fmt"
 	"maps"
 	"reflect"
@@ -16,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -37,7 +37,8 @@ func Read(ctx context.Context, client *kube.Client, name string, objects Objects
 	changes := make([]*Change, len(objects))
 	return changes, plan.InParallel(ctx, len(objects), concurrency, func(ctx context.Context, i int) (err error) {
 		c := &Change{Wanted: objects[i], api: client.Objects(objects[i].GroupVersionKind()), Action: plan.Create}
-		if c.Live, err = c.api.Find(ctx, c.Wanted.GetNamespace(), c.Wanted.GetName()); c.Live != nil {
+		c.Live, err = c.api.Find(ctx, c.Wanted.GetNamespace(), c.Wanted.GetName())
+		if c.Live != nil {
 			c.Action = plan.Update
 			keepSelector(c.Live, c.Wanted)
 		}
@@ -50,7 +51,7 @@ func Read(ctx context.Context, client *kube.Client, name string, objects Objects
 func mark(object *kube.Object, name string) {
 	object.SetLabels(labels.Merge(object.GetLabels(), labels.Set{Label: name}))
 	if object.GetKind() != "Secret" {
-		encoded, _ := json.Marshal(object.Object)
+		encoded := manifest.MustJSON(object.Object)
 		object.SetAnnotations(labels.Merge(object.GetAnnotations(), labels.Set{appliedAnnotation: fmt.Sprintf("%.8x", sha256.Sum256(encoded))}))
 	}
 }
@@ -160,7 +161,8 @@ func (c *Change) Task() *plan.Task {
 	case c.Foreign():
 		task.Detail = "take it over"
 	}
-	if task.Do = c.Do; !c.unverified && c.Action != plan.Replace {
+	task.Do = c.Do
+	if !c.unverified && c.Action != plan.Replace {
 		task.Check = func(context.Context) error { return nil } // Judge has asked the server.
 	}
 	return task

@@ -5,10 +5,9 @@ import (
 	"regexp"
 	"strings"
 
-	"sigs.k8s.io/yaml"
-
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 const mask = "***"
@@ -102,10 +101,13 @@ func commandLine(path string, items []any) (words []string, found bool) {
 }
 
 // YAML returns an object's content, or nothing for nil.
-func YAML(object *kube.Object) []byte {
+func YAML(object *kube.Object) ([]byte, error) {
 	if object == nil {
-		return nil
+		return nil, nil
 	}
-	text, _ := yaml.Marshal(Content(object)) // It came from JSON.
-	return text
+	text, err := manifest.YAML(Content(object))
+	if err != nil {
+		return nil, fmt.Errorf("encode %s: %w", TargetOf(object), err)
+	}
+	return text, nil
 }

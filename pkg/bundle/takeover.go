@@ -14,6 +14,7 @@ import (
 	"k8s.io/client-go/util/retry"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
 // previewTakeOver asks about a whole replacement. A dry-run apply would keep the fields that
@@ -67,7 +68,7 @@ func withoutMetadata(owned *metav1.FieldsV1) *metav1.FieldsV1 {
 	var fields map[string]json.RawMessage
 	_ = json.Unmarshal(owned.GetRawBytes(), &fields) // The server wrote it.
 	delete(fields, "f:metadata")
-	rest, _ := json.Marshal(fields)
+	rest := manifest.MustJSON(fields)
 	return metav1.NewFieldsV1(string(rest))
 }
 

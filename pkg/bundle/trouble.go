@@ -180,6 +180,6 @@ func (r *rollout) notReady(t trouble) error {
 	if t.pod != nil {
 		subject = "pod " + t.pod.Name
 	}
-	return plan.Failf("NotReady", "%s %s: %s", r.target(), state, t).
+	return plan.Failf(ReasonNotReady, "%s %s: %s", r.target(), state, t).
 		Thenf("see `kubectl describe %s -n %s`, fix the cause, then %s", subject, r.Namespace, plan.RunAgain)
 }

@@ -8,6 +8,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -115,8 +116,7 @@ func textOf(value any) string {
 	if text, isText := value.(string); isText {
 		return text
 	}
-	encoded, _ := json.Marshal(value) // It came from JSON.
-	return string(encoded)
+	return string(manifest.MustJSON(value))
 }
 
 // shown returns a value as the plan prints it, or "" if it is not to be printed.

@@ -82,7 +82,9 @@ func TestNoSecretIsShown(t *testing.T) {
 		live := deploymentOf(corev1.PodSpec{Containers: []corev1.Container{container}})
 		masked, _ := bundle.Masked(live, nil)
 		change := &bundle.Change{Live: live, Result: deploymentOf(corev1.PodSpec{Containers: []corev1.Container{{}}})}
-		text := string(bundle.YAML(masked)) + strings.Join(change.Undone(), "\n")
+		encoded, err := bundle.YAML(masked)
+		testenv.Must(t, err)
+		text := string(encoded) + strings.Join(change.Undone(), "\n")
 		if strings.Contains(text, "hunter2") || !strings.Contains(text, "***") {
 			t.Fatalf("not masked:\n%s", text)
 		}

@@ -62,7 +62,7 @@ func (r *rollout) completeWithout(unreachable []string, pods []*corev1.Pod) (boo
 	if allowed == 0 || allowed > len(unreachable) {
 		return false, nil
 	}
-	return false, plan.Failf("NotReady", "%s cannot replace its pods while Node %s is unreachable", r.target(), plan.Listed(unreachable, ", ")).
+	return false, plan.Failf(ReasonNotReady, "%s cannot replace its pods while Node %s is unreachable", r.target(), plan.Listed(unreachable, ", ")).
 		Thenf("start that host, or remove it with `kubectl machines node remove`, then %s", plan.RunAgain)
 }
 

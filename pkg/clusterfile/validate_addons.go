@@ -3,14 +3,11 @@ package clusterfile
 import (
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
 	"strings"
 
 	"k8s.io/apimachinery/pkg/util/validation"
 )
-
-var numericID = regexp.MustCompile(`^\d+$`)
 
 // Complete is that of a Cluster, for settings from the command line or the inventory.
 func (a *Addons) Complete(clusterName, source string) error {
@@ -49,9 +46,6 @@ func (c *checker) addons(clusterName string, addons *Addons) {
 		c.valid(path+".name", pool.Name, validation.IsDNS1123Label(pool.Name))
 		c.valid(path+".serverType", pool.ServerType, validation.IsDNS1123Label(pool.ServerType))
 		c.valid(path+".location", pool.Location, validation.IsDNS1123Label(pool.Location))
-		if numericID.MatchString(pool.Location) {
-			c.refuse(path+".location", "%s is a numeric ID, and the autoscaler needs the location's name, such as nbg1", pool.Location)
-		}
 		const longest = 46 // The autoscaler adds 17 characters, and a hostname may have 63.
 		if len(clusterName+"-"+pool.Name) > longest {
 			c.refuse(path+".name", "with the cluster's name in front it has more than %d characters", longest)
@@ -59,7 +53,8 @@ func (c *checker) addons(clusterName string, addons *Addons) {
 		if seen[pool.Name] {
 			c.refuse(path+".name", "another pool has the same")
 		}
-		if seen[pool.Name] = true; pool.Min < 0 || pool.Min > pool.Max {
+		seen[pool.Name] = true
+		if pool.Min < 0 || pool.Min > pool.Max {
 			c.refuse(path+".min", "%d is not between 0 and max, which is %d", pool.Min, pool.Max)
 		}
 		c.marks(path, pool.Labels, pool.Taints)

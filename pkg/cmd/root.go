@@ -7,6 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
+	"k8s.io/cli-runtime/pkg/printers"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/bind"
@@ -22,10 +23,15 @@ import (
 
 // Run runs the command that the arguments name, and returns the exit status.
 func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams) int {
+	stdout := &watchedOutput{out: streams.Out}
+	if !printers.IsTerminal(streams.Out) { // A terminal has to stay recognizable as one.
+		streams.Out = stdout
+	}
 	env := cli.NewEnv(streams)
 	root := NewRoot(env)
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
+	err = stdout.outcome(err)
 	if exit, reported := errors.AsType[cli.Exit](err); reported {
 		return int(exit)
 	}

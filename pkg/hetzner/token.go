@@ -42,7 +42,7 @@ func userToken() (Token, error) {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			err = fmt.Errorf("line %d is not valid TOML", syntax.Position.Line)
 		}
-		return Token{}, plan.Failf("NoToken", "read %s: %w", path, err).Thenf("mend that file, or set HCLOUD_TOKEN")
+		return Token{}, plan.Failf("NoToken", "read %s: %w", path, err).Thenf("fix that file, or set HCLOUD_TOKEN")
 	}
 	name := cmp.Or(os.Getenv("HCLOUD_CONTEXT"), config.ActiveContext)
 	for _, context := range config.Contexts {

@@ -57,7 +57,7 @@ func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Clie
 type warningHandler func(string)
 
 func (warn warningHandler) HandleWarningHeaderWithContext(_ context.Context, _ int, _, text string) {
-	// Nothing the user can mend: old controllers lock an Endpoints object, and name their finalizers so.
+	// Nothing the user can fix: old controllers lock an Endpoints object, and name their finalizers so.
 	if !strings.HasPrefix(text, "v1 Endpoints is deprecated") && !strings.Contains(text, "prefer a domain-qualified finalizer name") {
 		warn(text)
 	}
@@ -92,7 +92,7 @@ func explain(attempt string, err error) error {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s: %w", attempt, err)
 	case Denied(err):
-		return problem("Denied", "mend what the admission check names")
+		return problem("Denied", "fix what the admission check names")
 	case apierrors.IsForbidden(err):
 		return problem("Forbidden", "get the permission (docs/permissions.md lists them)")
 	case apierrors.IsUnauthorized(err):
@@ -102,7 +102,7 @@ func explain(attempt string, err error) error {
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
 		return problem("Conflict", "let the other writer finish")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		return problem("Invalid", "mend what the server names")
+		return problem("Invalid", "fix what the server names")
 	case network:
 		return problem("Unreachable", "check the connection to the cluster")
 	default:

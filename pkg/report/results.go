@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/cli-runtime/pkg/printers"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -72,7 +73,12 @@ func (r *Reporter) Object(format Format, object runtime.Object) error {
 	if format == JSON {
 		return (&printers.JSONPrinter{}).PrintObj(object, r.streams.Out)
 	}
-	return (&printers.YAMLPrinter{}).PrintObj(object, r.streams.Out)
+	text, err := manifest.YAML(object)
+	if err != nil {
+		return err
+	}
+	_, err = r.streams.Out.Write(text)
+	return err
 }
 
 // Results prints how a run ended.

@@ -118,7 +118,7 @@ func bindings(ctx context.Context, client *kube.Client) Part {
 	part := Part{Name: "bindings", Count: len(summaries)}
 	for _, s := range summaries {
 		if s.Reason != "" {
-			part.faults.Add(s.Target(), plan.Failf(s.Reason, "%s", s.Message).Thenf("run `kubectl machines bind sync %s`, which mends it or says what stands in the way", s.Name))
+			part.faults.Add(s.Target(), plan.Failf(s.Reason, "%s", s.Message).Thenf("run `kubectl machines bind sync %s`, which fixes it or says what stands in the way", s.Name))
 		}
 	}
 	part.Summary = fmt.Sprintf("%d of %d up to date", part.Count-len(part.faults), part.Count)

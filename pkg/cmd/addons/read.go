@@ -69,7 +69,12 @@ The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.
 		for _, d := range differences {
 			target := bundle.TargetOf(cmp.Or(d.Live, d.Wanted))
 			live, wanted := bundle.Masked(d.Live, d.Wanted)
-			env.Report.Diff(path.Join(target.Kind, target.Namespace, target.Name), bundle.YAML(live), bundle.YAML(wanted))
+			before, liveErr := bundle.YAML(live)
+			after, wantedErr := bundle.YAML(wanted)
+			if err := cmp.Or(liveErr, wantedErr); err != nil {
+				return err
+			}
+			env.Report.Diff(path.Join(target.Kind, target.Namespace, target.Name), before, after)
 		}
 		return env.EndDiff(p, len(differences) > 0)
 	}
@@ -109,7 +114,11 @@ It takes the version and the pod range from the cluster, if there is one. Secret
 			if !*showSecrets {
 				_, object = bundle.Masked(nil, object)
 			}
-			command.Printf("---\n%s", bundle.YAML(object))
+			text, err := bundle.YAML(object)
+			if err != nil {
+				return err
+			}
+			command.Printf("---\n%s", text)
 		}
 		return nil
 	}
