@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/client-go/discovery"
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -71,4 +72,62 @@ func BenchmarkMigrate(b *testing.B) {
 	testenv.Equal(b, "the last Machine's old field", apiserver.Field(e.Get(mc.Machine("m9999")), "spec.providerConfig"), nil)
 	ratio("migrate: 10,000 Machines, to 16 bare clients", large, bare, 1.3)
 	figure("migrate: 10,000 Machines, MB", large.megabytes, 200)
+}
+
+// serverWork is what the API server has done since it started.
+type serverWork struct{ cpuSeconds, listedObjects float64 }
+
+func readServerWork(e *testenv.Env) (work serverWork) {
+	client, err := discovery.NewDiscoveryClientForConfig(e.Config)
+	testenv.Must(e.T, err)
+	metrics, err := client.RESTClient().Get().AbsPath("/metrics").DoRaw(e.T.Context())
+	testenv.Must(e.T, err)
+	for line := range strings.Lines(string(metrics)) {
+		var value float64
+		_, _ = fmt.Sscan(line[strings.LastIndex(line, " ")+1:], &value) // A comment ends in no number.
+		switch {
+		case strings.HasPrefix(line, "process_cpu_seconds_total "):
+			work.cpuSeconds = value
+		case strings.Contains(line, "_list_fetched_objects_total{") && strings.Contains(line, "machine"):
+			work.listedObjects += value // From its cache, or from etcd.
+		}
+	}
+	if work.cpuSeconds == 0 {
+		e.T.Skip("the API server does not report its CPU time on this system")
+	}
+	return work
+}
+
+func BenchmarkMigrateDeployments(b *testing.B) {
+	e := newEnv(b)
+	installMachineCRDs(e)
+	// create makes it look as if the controller had seen every coming change, so that no run waits for it.
+	create := func(object *apiserver.Object) error {
+		if err := e.Client.Create(b.Context(), object); err != nil {
+			return err
+		}
+		return e.Client.Status().Update(b.Context(), apiserver.With(object, "status.observedGeneration", "100"))
+	}
+	workForEach := func(n int) serverWork {
+		namespace := fmt.Sprint("fleet", n)
+		e.Create(apiserver.Parse("{apiVersion: v1, kind: Namespace, metadata: {name: %s}}", namespace))
+		inParallel(b, n, func(i int) error {
+			deployment := apiserver.With(mc.Deployment(fmt.Sprint("pool", i)), "metadata.namespace", namespace)
+			if err := create(deployment); err != nil {
+				return err
+			}
+			return create(mc.Set(deployment, "1"))
+		})
+		before := readServerWork(e)
+		e.Start(e.Command("migrate", "-n", namespace, "--yes"))().Exits(0).Says(fmt.Sprintf("%d done", 2*n))
+		after := readServerWork(e)
+		return serverWork{(after.cpuSeconds - before.cpuSeconds) / float64(n), (after.listedObjects - before.listedObjects) / float64(n)}
+	}
+
+	workForEach(10) // The first requests for a kind cost more.
+	few, many := workForEach(100), workForEach(1000)
+	figure(fmt.Sprintf("migrate: API server CPU for each of 1,000 deployments, to 100 (%.3gms / %.3gms)", 1000*many.cpuSeconds, 1000*few.cpuSeconds),
+		many.cpuSeconds/few.cpuSeconds, 1.5)
+	figure(fmt.Sprintf("migrate: objects that it reads for lists, likewise (%.3g / %.3g)", many.listedObjects, few.listedObjects),
+		many.listedObjects/few.listedObjects, 1.5)
 }

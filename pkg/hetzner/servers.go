@@ -117,7 +117,16 @@ func (s *Servers) add(server *Server) {
 	}
 }
 
-// Relabel sets one label and keeps the others, if allow accepts the label's present value.
+// HasServer reports whether there is a server of that name now. Unlike Servers, it asks each time.
+func (p *Project) HasServer(ctx context.Context, name string) (bool, error) {
+	server, _, err := p.client.Server.GetByName(ctx, name)
+	if err != nil {
+		return false, p.explain("look up the server "+name, err)
+	}
+	return server != nil, nil
+}
+
+// Relabel sets one label and keeps the others, if allow accepts the label's present value. An empty value removes the label.
 // Hetzner replaces the whole set and has no guarded write, so the labels are read just before.
 func (p *Project) Relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) (err error) {
 	for range 3 {
@@ -144,6 +153,9 @@ func (p *Project) relabel(ctx context.Context, server *Server, key, value string
 	labels := map[string]string{}
 	maps.Copy(labels, live.Labels)
 	labels[key] = value
+	if value == "" {
+		delete(labels, key)
+	}
 	live, _, err = p.writer.Server.Update(ctx, live, hcloud.ServerUpdateOpts{Labels: labels})
 	if err == nil && live.Labels[key] != value {
 		err = fmt.Errorf("the answer lacks %s=%s", key, value)

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -106,7 +107,7 @@ func (m *Managers) argo(ctx context.Context, mark string, certain bool) (*Manage
 	}
 	return &Manager{
 		Name:    "Argo CD Application " + name,
-		Suspend: fmt.Sprintf("run `argocd app set %s --sync-policy none`", name),
+		Suspend: fmt.Sprintf("run `argocd app set %s --sync-policy none`", shellescape.Quote(name)),
 	}, nil
 }
 

@@ -19,14 +19,20 @@ type Rules struct {
 	Datacenters map[string]string
 	// ServerTypes replaces Hetzner server types in templates. Its keys are in lower case.
 	ServerTypes map[string]string
+	// Serverless says that a Machine has no server yet, so that ServerTypes applies to it too.
+	Serverless bool
 }
 
 // Change is what the rules make of one object. It is empty for one that is up to date.
 type Change struct {
 	Edits []Edit
-	// ServerType is set if the template gets a new one.
+	// ServerType is set if the object gets another one.
 	ServerType string
-	Warnings   []string
+	// Renamed is set if providerConfig or providerSpec takes the other's place.
+	Renamed bool
+	// Relocated is set if datacenter or location takes the other's place.
+	Relocated bool
+	Warnings  []string
 
 	summary []string
 }
@@ -71,8 +77,9 @@ func (r Rules) Convert(object map[string]any) (Change, error) {
 	if provider.Name == Hetzner && r.Location {
 		err = change.toLocation(provider, r.Datacenters)
 	}
-	if err == nil && provider.Name == Hetzner && len(r.ServerTypes) > 0 && kind.Kind != KindMachine {
-		err = change.toServerType(provider, r.ServerTypes)
+	isTemplate := kind.Kind != KindMachine
+	if err == nil && provider.Name == Hetzner && len(r.ServerTypes) > 0 && (isTemplate || r.Serverless) {
+		err = change.toServerType(provider, r.ServerTypes, isTemplate)
 	}
 	switch {
 	case err == nil && legacy:
@@ -96,6 +103,7 @@ func (c *Change) toProviderSpec(spec node) error {
 	}
 	c.remove(spec.child("providerSpec")) // It can only be null.
 	c.rename(old, "providerSpec")
+	c.Renamed = true
 	c.describe("providerConfig to providerSpec")
 	return nil
 }

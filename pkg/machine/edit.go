@@ -1,6 +1,8 @@
 package machine
 
 import (
+	"maps"
+	"reflect"
 	"slices"
 
 	"k8s.io/apimachinery/pkg/runtime"
@@ -55,6 +57,33 @@ func Apply(object map[string]any, edits []Edit) {
 			delete(parent, key)
 		case Nest:
 			parent[key] = map[string]any{edit.Name: parent[key]}
+		}
+	}
+}
+
+// Diff returns the edits that turn one object into another.
+func Diff(from, to map[string]any) []Edit {
+	var change Change
+	change.diff(nil, from, to)
+	return change.Edits
+}
+
+func (c *Change) diff(path []string, from, to map[string]any) {
+	for _, key := range slices.Sorted(maps.Keys(from)) {
+		if _, kept := to[key]; !kept {
+			c.Edits = append(c.Edits, Edit{Op: Remove, Path: slices.Concat(path, []string{key})})
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(to)) {
+		fieldPath := slices.Concat(path, []string{key})
+		old, present := from[key]
+		oldFields, wasObject := old.(map[string]any)
+		newFields, isObject := to[key].(map[string]any)
+		switch {
+		case wasObject && isObject:
+			c.diff(fieldPath, oldFields, newFields)
+		case !present || !reflect.DeepEqual(old, to[key]):
+			c.Edits = append(c.Edits, Edit{Op: Set, Path: fieldPath, Value: to[key]})
 		}
 	}
 }

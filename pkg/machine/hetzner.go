@@ -44,6 +44,7 @@ func (c *Change) toLocation(provider Provider, datacenters map[string]string) er
 		c.set(datacenter.literal, name)
 		c.rename(datacenter.field, "location")
 	}
+	c.Relocated = true
 	c.describe("datacenter %s to location %s", datacenter.Value, name)
 	return nil
 }
@@ -68,7 +69,7 @@ func IsName(text string) bool {
 		!strings.ContainsFunc(text, func(r rune) bool { return (r < 'a' || r > 'z') && (r < '0' || r > '9') && r != '-' })
 }
 
-func (c *Change) toServerType(provider Provider, replacements map[string]string) error {
+func (c *Change) toServerType(provider Provider, replacements map[string]string, isTemplate bool) error {
 	serverType, err := provider.Setting("serverType")
 	if err != nil {
 		return err
@@ -78,10 +79,16 @@ func (c *Change) toServerType(provider Provider, replacements map[string]string)
 			"%s is a reference, so --server-type leaves it; changing the value that it points to replaces no machine", serverType.field))
 		return nil
 	}
-	if replacement, ok := replacements[strings.ToLower(serverType.Value)]; ok {
-		c.set(serverType.literal, replacement)
-		c.ServerType = replacement
+	replacement, ok := replacements[strings.ToLower(serverType.Value)]
+	if !ok {
+		return nil
+	}
+	c.set(serverType.literal, replacement)
+	c.ServerType = replacement
+	if isTemplate {
 		c.describe("server type %s to %s for future machines", serverType.Value, replacement)
+	} else {
+		c.describe("server type %s to %s, as it has no server yet", serverType.Value, replacement)
 	}
 	return nil
 }

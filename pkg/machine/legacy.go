@@ -24,7 +24,7 @@ func (c *Change) fromLegacy(object map[string]any) error {
 	if namespace := meta.child("namespace"); namespace.text() != LegacyNamespace {
 		c.set(namespace, LegacyNamespace)
 	}
-	for _, key := range []string{"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields"} {
+	for _, key := range serverMetadata() {
 		c.remove(meta.child(key))
 	}
 	c.describe("%s to %s in %s", LegacyGroup, Group, LegacyNamespace)
@@ -35,6 +35,11 @@ func (c *Change) fromLegacy(object map[string]any) error {
 	c.Edits = append(c.Edits, Edit{Op: Nest, Path: config.path, Name: "value"})
 	c.rename(config, "providerSpec")
 	return nil
+}
+
+// serverMetadata returns the keys of metadata that the API server sets on a new object.
+func serverMetadata() []string {
+	return []string{"uid", "resourceVersion", "generation", "creationTimestamp", "selfLink", "managedFields"}
 }
 
 // parkLegacyFields moves the fields that the new API lacks into an annotation.

@@ -4,6 +4,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"k8s.io/apimachinery/pkg/runtime"
 )
 
 // node is a place in an unstructured object, which may be vacant.
@@ -26,6 +28,17 @@ func (n node) child(key string) node {
 	}
 	value, present := fields[key]
 	return node{path: slices.Concat(n.path, []string{key}), value: value, present: present}
+}
+
+// key returns the last step of the path, as the object spells it.
+func (n node) key() string { return n.path[len(n.path)-1] }
+
+// copyChild gives n the other's field of that name, or removes it if the other has none.
+func (n node) copyChild(other node, key string) {
+	delete(n.fields(), n.child(key).key())
+	if field := other.child(key); field.present && n.fields() != nil {
+		n.fields()[field.key()] = runtime.DeepCopyJSONValue(field.value)
+	}
 }
 
 func (n node) fields() map[string]any {

@@ -30,7 +30,7 @@ func Erased(set, deployment map[string]any) bool {
 
 // comparableTemplate keeps what the controller's types keep, apart from the provider.
 func comparableTemplate(object map[string]any) map[string]any {
-	template := node{value: object}.child("spec").child("template")
+	template := templateOf(object)
 	meta := maps.Clone(template.child("metadata").fields())
 	if labels, ok := meta["labels"].(map[string]any); ok {
 		labels = maps.Clone(labels)
@@ -96,18 +96,20 @@ func Mirror(set, deployment map[string]any) []Edit {
 	return change.Edits
 }
 
+// supersededAnnotation is on the template of an old set that would otherwise equal its deployment's.
+const supersededAnnotation = "kubectl-machines.dev/superseded"
+
 // Distinguish returns the edit that keeps an old set from matching its deployment.
 func Distinguish(set map[string]any) []Edit {
-	const key = "kubectl-machines.dev/superseded"
 	var change Change
-	meta := node{value: set}.child("spec").child("template").child("metadata")
+	meta := templateOf(set).child("metadata")
 	switch annotations := meta.child("annotations"); {
 	case meta.fields() == nil:
-		change.set(meta, map[string]any{"annotations": map[string]any{key: "true"}})
+		change.set(meta, map[string]any{"annotations": map[string]any{supersededAnnotation: "true"}})
 	case annotations.fields() == nil:
-		change.set(annotations, map[string]any{key: "true"})
+		change.set(annotations, map[string]any{supersededAnnotation: "true"})
 	default:
-		change.set(annotations.child(key), "true")
+		change.set(annotations.child(supersededAnnotation), "true")
 	}
 	return change.Edits
 }

@@ -37,10 +37,11 @@ func (b *backup) remark(task *plan.Task, format string, args ...any) {
 	*b = append(*b, backupEntry{task: task, remark: fmt.Sprintf(format, args...)})
 }
 
-func (m *migration) saveBackup(ctx context.Context) error {
-	file, err := createNumbered(cmp.Or(m.Backup, "machines-backup-"+time.Now().Format("20060102-150405")+".yaml"))
+// saveBackup writes the file that the user named, or else one whose name begins with the stem.
+func (m *migration) saveBackup(ctx context.Context, stem, header string) error {
+	file, err := createNumbered(cmp.Or(m.Backup, stem+time.Now().Format("-20060102-150405.yaml")))
 	if err == nil {
-		if err = errors.Join(m.backup.write(ctx, file), file.Sync(), file.Close()); err != nil {
+		if err = errors.Join(m.backup.write(ctx, file, header), file.Sync(), file.Close()); err != nil {
 			_ = os.Remove(file.Name()) // Half a backup would pass for a whole one.
 		}
 	}
@@ -68,7 +69,10 @@ func createNumbered(path string) (*os.File, error) {
 	}
 }
 
-func (b backup) write(ctx context.Context, file io.Writer) error {
+func (b backup) write(ctx context.Context, file io.Writer, header string) error {
+	if _, err := io.WriteString(file, header); err != nil {
+		return err
+	}
 	for batch := range slices.Chunk(b, 256) {
 		texts := make([][]byte, len(batch))
 		err := plan.InParallel(ctx, len(batch), runtime.NumCPU(), func(ctx context.Context, i int) (err error) {
@@ -82,7 +86,8 @@ func (b backup) write(ctx context.Context, file io.Writer) error {
 			return err
 		}
 	}
-	return nil
+	_, err := fmt.Fprintln(file, endLine)
+	return err
 }
 
 func (e backupEntry) text() (text []byte, err error) {
@@ -90,7 +95,7 @@ func (e backupEntry) text() (text []byte, err error) {
 		return nil, nil
 	}
 	if e.remark != "" {
-		text = fmt.Appendf(text, "# %s\n", e.remark)
+		text = fmt.Appendf(text, "%s\n", e.remark)
 	}
 	for _, raw := range e.objects {
 		if raw == nil {

@@ -51,13 +51,13 @@ func (b *bypass) stripped(ctx context.Context, machines kube.API[kube.Object], s
 }
 
 // refuseWithoutBypass finds the Machines that our webhook would not let the user change.
-func (m *migration) refuseWithoutBypass(ctx context.Context, object *kube.Object) error {
-	b, namespace := &m.bypass, object.GetNamespace()
+func (e machineEdit) refuseWithoutBypass(ctx context.Context, object *kube.Object) error {
+	b, namespace := &e.bypass, object.GetNamespace()
 	if b.free == nil {
 		b.free, b.guarded = map[string]bool{}, map[string]bool{}
 	}
 	can := func(name string) (bool, error) {
-		return m.client.Can(ctx, authorizationv1.ResourceAttributes{Verb: "bypass", Group: machine.Group, Resource: "machines", Namespace: namespace, Name: name})
+		return e.client.Can(ctx, authorizationv1.ResourceAttributes{Verb: "bypass", Group: machine.Group, Resource: "machines", Namespace: namespace, Name: name})
 	}
 	if _, asked := b.free[namespace]; !asked {
 		allowed, err := can("")
@@ -74,7 +74,7 @@ func (m *migration) refuseWithoutBypass(ctx context.Context, object *kube.Object
 	}
 	if !b.guarded[namespace] {
 		// A dry run shows whether anything asks for the verb, to a user who cannot read the hooks too.
-		err := m.checkMachine(ctx, object)
+		err := e.check(ctx, object)
 		b.free[namespace], b.guarded[namespace] = err == nil, kube.Denied(err) && strings.Contains(err.Error(), "verb bypass")
 	}
 	if !b.guarded[namespace] {

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
@@ -53,13 +54,15 @@ func newFamily(deployment *kube.Object, sets []*kube.Object) (family, error) {
 	}
 
 	f := family{deployment: deployment}
-	// Whoever unpauses a marked deployment takes it over, unless that left it without a set.
 	unedited := marks[templateHashLabel] == fingerprint
-	if f.resumed = f.marked() && (paused(deployment) == "true" || (unedited && current < 0)); f.resumed {
-		if !unedited {
+	// Whoever unpauses a marked deployment takes it over, unless that left it without a set.
+	f.resumed = f.marked() && (paused(deployment) == "true" || (unedited && current < 0))
+	if f.resumed {
+		current = slices.IndexFunc(sets, func(set *kube.Object) bool { return string(set.GetUID()) == marks[currentSetLabel] })
+		// An edit that only brings back the set's template, as applying the old file does, asks for no rollout.
+		if !unedited && (current < 0 || machine.Fingerprint(sets[current].Object) != fingerprint) {
 			return f, templateEdited()
 		}
-		current = slices.IndexFunc(sets, func(set *kube.Object) bool { return string(set.GetUID()) == marks[currentSetLabel] })
 	}
 	if current >= 0 {
 		f.current = sets[current]
@@ -69,30 +72,38 @@ func newFamily(deployment *kube.Object, sets []*kube.Object) (family, error) {
 	return f, nil
 }
 
-func (f family) marked() bool { return f.deployment.GetLabels()[wasPausedLabel] != "" }
+func (f family) marked() bool { return marked(f.deployment) }
 
-// refuseRollout returns a problem during a rollout, late in which a pause adds a machine.
-func (f family) refuseRollout() error {
-	for _, set := range f.old {
-		if f.current != nil && !f.resumed && replicas(set) > 0 {
-			return plan.Skipf("RolloutInProgress", "it is rolling out: its old MachineSet %s still has machines", set.GetName()).
-				Thenf("let the rollout finish, then %s", plan.RunAgain)
-		}
-	}
-	return nil
-}
+// marked reports whether a run has paused the deployment and not finished with it.
+func marked(deployment *kube.Object) bool { return deployment.GetLabels()[wasPausedLabel] != "" }
 
 func templateEdited() error {
 	return plan.Failf("TemplateEdited", "its template was edited while a migration had it paused, so it stays paused").
-		Thenf("to roll out that edit, set spec.paused to false; or undo the edit; then %s", plan.RunAgain)
+		Thenf("take that edit back and %s, which unpauses it safely; then make the edit again to roll it out", plan.RunAgain)
 }
 
-// owns reports whether the deployment controls the set, or will adopt it.
-func owns(deployment *kube.Object, set metav1.Object) bool {
-	if controller := metav1.GetControllerOfNoCopy(set); controller != nil {
-		return controller.UID == deployment.GetUID()
+// controllerOf returns the UID of the object's controller, which is empty if it has none.
+func controllerOf(object metav1.Object) types.UID {
+	if controller := metav1.GetControllerOfNoCopy(object); controller != nil {
+		return controller.UID
 	}
-	return set.GetNamespace() == deployment.GetNamespace() && selectorOf(deployment).Matches(labels.Set(set.GetLabels()))
+	return ""
+}
+
+// byController sorts sets by the UID of their controller. Those with none are under the empty UID.
+type byController[S metav1.Object] map[types.UID][]S
+
+func (b byController[S]) add(set S) { b[controllerOf(set)] = append(b[controllerOf(set)], set) }
+
+// of returns the sets that the deployment controls, or will adopt.
+func (b byController[S]) of(deployment *kube.Object) []S {
+	own, selector := slices.Clone(b[deployment.GetUID()]), selectorOf(deployment)
+	for _, orphan := range b[""] {
+		if orphan.GetNamespace() == deployment.GetNamespace() && selector.Matches(labels.Set(orphan.GetLabels())) {
+			own = append(own, orphan)
+		}
+	}
+	return own
 }
 
 // selectorOf returns a selector that matches nothing for an empty or invalid one, as the controller does.
@@ -109,12 +120,17 @@ func selectorOf(object *kube.Object) labels.Selector {
 
 // replicas is the larger of what a set wants and what it has.
 func replicas(set *kube.Object) int64 {
-	wanted, found, _ := unstructured.NestedInt64(set.Object, "spec", "replicas")
-	if !found {
-		wanted = 1
-	}
 	running, _, _ := unstructured.NestedInt64(set.Object, "status", "replicas")
-	return max(wanted, running)
+	return max(wanted(set), running)
+}
+
+// wanted returns spec.replicas of a set or deployment.
+func wanted(object *kube.Object) int64 {
+	count, found, _ := unstructured.NestedInt64(object.Object, "spec", "replicas")
+	if !found {
+		return 1
+	}
+	return count
 }
 
 // paused returns spec.paused as a value of wasPausedLabel.

@@ -44,6 +44,13 @@ func holdValue(object *kube.Object, hold bool) string {
 	return strings.Join(names, ",")
 }
 
+// holdFor returns the patch that holds a Machine, and marks it as the counterpart of a legacy one.
+func holdFor(successor *kube.Object, legacy types.UID) *kube.Patch {
+	return kube.NewPatch(successor).Pin().
+		Annotate(machine.HoldAnnotation, holdValue(successor, true)).
+		Annotate(legacyUIDAnnotation, string(legacy))
+}
+
 // refuseNamesake returns a problem unless the current Machine stands for the legacy one. An
 // unmarked one with the same Node is what machine-controller's own migration leaves when it crashes.
 func refuseNamesake(legacy, successor *kube.Object) error {
@@ -68,6 +75,20 @@ func nodeRef(object *kube.Object) string {
 
 func controllersFinalizer(name string) bool {
 	return name == machine.DeleteFinalizer || name == machine.NodeFinalizer || strings.HasPrefix(name, "kubermatic.io/")
+}
+
+func controllersFinalizers(object *kube.Object) []string {
+	return slices.DeleteFunc(object.GetFinalizers(), func(name string) bool { return !controllersFinalizer(name) })
+}
+
+// withFinalizers adds to a pinned patch those of the finalizers that the object lacks.
+func withFinalizers(patch *kube.Patch, object *kube.Object, finalizers []string) *kube.Patch {
+	has := object.GetFinalizers()
+	missing := slices.DeleteFunc(slices.Clone(finalizers), func(name string) bool { return slices.Contains(has, name) })
+	if len(missing) == 0 {
+		return patch
+	}
+	return patch.Set(append(has, missing...), "metadata", "finalizers")
 }
 
 // knownFinalizer includes the one that our own deletion adds.

@@ -55,8 +55,20 @@ func (c *cluster) state() string {
 			text.Write(encoded)
 		}
 	}
-	fmt.Fprintln(&text, c.project.Labels("legacy"), c.Find(mc.LegacyCRD()))
+	fmt.Fprintln(&text, c.project.Labels("legacy"), c.Find(mc.LegacyCRD()) != nil)
 	return strings.NewReplacer(names...).Replace(text.String())
+}
+
+// everyWrite runs a trial for the first, second and each later write, until one reports that nothing was killed.
+func everyWrite(t *testing.T, least int, trial func(t *testing.T, n int) (killed bool)) {
+	for n, killed := 1, true; killed; n++ {
+		t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
+			killed = false
+			if killed = trial(t, n); !killed && n <= least {
+				t.Fatalf("the run made only %d writes", n-1)
+			}
+		})
+	}
 }
 
 func TestKillAfterEveryWrite(t *testing.T) {
@@ -68,21 +80,17 @@ func TestKillAfterEveryWrite(t *testing.T) {
 		c.Start(c.Command(append(args, "--yes")...))().Exits(0)
 		want = c.state()
 	})
-	for n, killed := 1, want != ""; killed; n++ {
-		t.Run(fmt.Sprint("write ", n), func(t *testing.T) {
-			killed = false
-			c, watch := oldFleet(t)
-			watch()
-			if killed = c.KillAfter(n, args...); !killed && n < 14 {
-				t.Fatalf("the run made only %d writes", n-1)
-			}
-			watch()
-			c.Start(c.Command(append(args, "--yes")...))().Exits(0)
-			c.Eventually("the CRD is gone", func() bool { return c.Find(mc.LegacyCRD()) == nil })
-			testenv.Equal(t, "end state", c.state(), want)
-			c.Settled(args...)
-		})
-	}
+	everyWrite(t, 13, func(t *testing.T, n int) bool {
+		c, watch := oldFleet(t)
+		watch()
+		killed := c.KillAfter(n, args...)
+		watch()
+		c.Start(c.Command(append(args, "--yes")...))().Exits(0)
+		c.Eventually("the CRD is gone", func() bool { return c.Find(mc.LegacyCRD()) == nil })
+		testenv.Equal(t, "end state", c.state(), want)
+		c.Settled(args...)
+		return killed
+	})
 }
 
 func TestTwoRunsAtOnceWithoutTheLease(t *testing.T) {

@@ -47,20 +47,21 @@ func (m *migration) pendingMoves(f *fleet) []*move {
 		delete(alone, mv.name)
 		successor := mv.successor.object()
 		finished := successor != nil && legacyUID(successor) == mv.legacyUID && !held(successor) && onlyCollectionLeft(legacy)
-		if m.Selection.picks(legacy) && !finished {
+		if m.picks(legacy) && !finished {
 			moves = append(moves, mv)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(alone)) {
-		if successor := alone[name].object(); m.Selection.picks(successor) {
+		if successor := alone[name].object(); m.picks(successor) {
 			moves = append(moves, &move{migration: m, name: name, legacyUID: legacyUID(successor), successor: alone[name]})
 		}
 	}
 	return moves
 }
 
-func onlyCollectionLeft(legacy *kube.Object) bool {
-	return terminating(legacy) && slices.Equal(legacy.GetFinalizers(), []string{metav1.FinalizerOrphanDependents})
+// onlyCollectionLeft reports whether we have deleted the object, and the garbage collector has yet to finish.
+func onlyCollectionLeft(object *kube.Object) bool {
+	return terminating(object) && slices.Equal(object.GetFinalizers(), []string{metav1.FinalizerOrphanDependents})
 }
 
 // legacyObstacle returns what stands in the way of every move. If nothing does, the moves have their Nodes.
@@ -89,26 +90,35 @@ func (m *migration) planMove(ctx context.Context, task *plan.Task, mv *move, sel
 			return err
 		}
 	}
+	if successor != nil && terminating(successor) {
+		return successorTerminating(successor)
+	}
 	if successor == nil {
-		change, err := m.Rules.Convert(legacy.Object)
+		if _, err := m.Rules.Convert(legacy.Object); err != nil {
+			return err
+		}
+	}
+	if err := mv.planRetag(ctx, successor != nil); err != nil {
+		return err
+	}
+	if successor == nil {
+		change, err := mv.convert(legacy)
+		if err == nil {
+			err = m.course.vet(ctx, legacy, change)
+		}
+		if err == nil {
+			mv.owners, err = m.liveOwners(ctx, legacy)
+		}
 		if err != nil {
 			return err
 		}
-		if mv.owners, err = m.liveOwners(ctx, legacy); err != nil {
-			return err
-		}
 		task.Detail = change.String()
-	} else if terminating(successor) {
-		return successorTerminating(successor)
-	}
-	if err := mv.planRetag(ctx); err != nil {
-		return err
 	}
 
 	m.backup.keep(task, mv.old, mv.successor)
 	if mv.server != nil {
 		task.Detail += ", retag " + mv.server.String()
-		m.backup.remark(task, "Hetzner server %d had the labels %q", mv.server.ID, labels.Set(mv.server.Labels))
+		m.backup.remark(task, serverLine, mv.server.ID, labels.Set(mv.server.Labels))
 	}
 	if mv.byHand {
 		task.Detail += ", hold until you have retagged its server"
@@ -134,15 +144,22 @@ func refuseLegacy(legacy, successor *kube.Object, selectors map[string]labels.Se
 		return plan.Skipf("Terminating", "it is being deleted, and a copy would bring it back").
 			Thenf("let the old controller finish, or delete its server and remove its finalizers yourself")
 	}
-	if foreign := slices.DeleteFunc(legacy.GetFinalizers(), knownFinalizer); len(foreign) > 0 {
-		return plan.Skipf("ForeignFinalizer", "another controller has put the finalizer %s on it", strings.Join(foreign, ", ")).
-			Thenf("have that controller let go of the Machine, then %s", plan.RunAgain)
+	if err := refuseForeignFinalizers(legacy); err != nil {
+		return err
 	}
 	for _, set := range slices.Sorted(maps.Keys(selectors)) {
 		if successor == nil && selectors[set].Matches(labels.Set(legacy.GetLabels())) {
 			return plan.Skipf("SelectedBySet", "MachineSet %s/%s would adopt it by its labels, and might scale it away", machine.LegacyNamespace, set).
 				Thenf("change its labels so that they do not match %s, then %s", selectors[set], plan.RunAgain)
 		}
+	}
+	return nil
+}
+
+func refuseForeignFinalizers(object *kube.Object) error {
+	if foreign := slices.DeleteFunc(object.GetFinalizers(), knownFinalizer); len(foreign) > 0 {
+		return plan.Skipf("ForeignFinalizer", "another controller has put the finalizer %s on it", strings.Join(foreign, ", ")).
+			Thenf("have that controller let go of the Machine, then %s", plan.RunAgain)
 	}
 	return nil
 }

@@ -3,6 +3,7 @@ package migrate_test
 import (
 	"fmt"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -101,11 +102,19 @@ func (c *cluster) deploy(deployment *object) (created, set *object) {
 	return c.Create(deployment), c.Create(mc.Set(deployment, "1"))
 }
 
-func (c *cluster) withWebhook(webhook mc.Webhook) {
+// running gives a Machine a Node.
+func running(machine *object) *object {
+	return apiserver.With(machine, "status", "{nodeRef: {name: "+machine.GetName()+"}}")
+}
+
+// withWebhook installs machine-controller's webhook until remove is called or the test ends.
+func (c *cluster) withWebhook(webhook mc.Webhook) (remove func()) {
 	c.T.Helper()
 	stop, err := webhook.Install(c.T.Context(), c.Server)
 	testenv.Must(c.T, err)
-	c.T.Cleanup(func() { testenv.Must(c.T, stop()) })
+	remove = sync.OnceFunc(func() { testenv.Must(c.T, stop()) })
+	c.T.Cleanup(remove)
+	return remove
 }
 
 // withController starts the stand-in, and returns once it has seen everything.

@@ -4,10 +4,6 @@ package migrate
 import (
 	"context"
 	"fmt"
-	"maps"
-	"slices"
-
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -29,9 +25,21 @@ type Options struct {
 	Note func(string)
 }
 
+// Job is a plan, and what has to be said once it has run.
+type Job struct {
+	Plan    *plan.Plan
+	halfway *halfway
+}
+
+// HalfMigrated returns the deployments that this run or an earlier one has paused and not finished with.
+func (j Job) HalfMigrated() []HalfMigrated { return j.halfway.list() }
+
 // migration is one run: what it has read, and the plan that it is building.
 type migration struct {
 	Options
+	course course
+	// saved is what an undo goes back to. It is empty in a run that goes forward.
+	saved  *Archive
 	client *kube.Client
 	cloud  *hetzner.Cloud
 
@@ -40,31 +48,37 @@ type migration struct {
 	plan       plan.Plan
 	backup     backup
 	managers   *kube.Managers
-	settings   settings
+	settings   *settings
 	bypass     bypass
 	controller controller
+	halfway    halfway
+	setIndex   setIndex
+	findings   findings
 	// unreadable holds a task for each kind that could not be listed.
 	unreadable []*plan.Task
-	// replacedTypes are the old server types that some template has.
-	replacedTypes sets.Set[string]
+}
+
+func newMigration(client *kube.Client, cloud *hetzner.Cloud, options Options) *migration {
+	return &migration{
+		Options:     options,
+		saved:       &Archive{},
+		client:      client,
+		cloud:       cloud,
+		legacy:      kube.For[kube.Object](client, machine.LegacyKind(), "machines"),
+		machines:    kube.For[kube.Object](client, machine.Kind(machine.KindMachine), "machines"),
+		sets:        kube.For[kube.Object](client, machine.Kind(machine.KindSet), "machinesets"),
+		deployments: kube.For[kube.Object](client, machine.Kind(machine.KindDeployment), "machinedeployments"),
+		managers:    client.Managers(),
+		settings:    newSettings(client),
+		controller:  controller{client: client, note: options.Note},
+	}
 }
 
 // Plan reads the cluster, and the cloud where need be, and returns what there is to do. What
 // cannot be read or converted is in the plan too, as tasks with a problem.
-func Plan(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud, options Options) *plan.Plan {
-	m := &migration{
-		Options:       options,
-		client:        client,
-		cloud:         cloud,
-		legacy:        kube.For[kube.Object](client, machine.LegacyKind(), "machines"),
-		machines:      kube.For[kube.Object](client, machine.Kind(machine.KindMachine), "machines"),
-		sets:          kube.For[kube.Object](client, machine.Kind(machine.KindSet), "machinesets"),
-		deployments:   kube.For[kube.Object](client, machine.Kind(machine.KindDeployment), "machinedeployments"),
-		managers:      client.Managers(),
-		settings:      newSettings(client),
-		controller:    controller{client: client, note: options.Note},
-		replacedTypes: sets.New[string](),
-	}
+func Plan(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud, options Options) Job {
+	m := newMigration(client, cloud, options)
+	m.course = forward{m}
 	fleet := m.observe(ctx)
 	moves, removal := m.planLegacy(ctx, fleet)
 	templates := m.planTemplates(ctx, fleet)
@@ -73,10 +87,13 @@ func Plan(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud, option
 	m.plan.Add("Legacy Machines", moves...)
 	m.plan.Add("Machines", fleet.machineTasks...)
 	m.plan.Add("Deployments and sets", templates...)
+	m.plan.Add("Machines with no server", fleet.followers...)
 	m.plan.Add("Legacy API", removal...)
-	m.warnAboutServerTypes()
-	m.plan.Prepare = m.saveBackup
-	return &m.plan
+	m.warnOfWhatIsMissing(fleet)
+	m.warnOfOldFiles()
+	m.warnOfServerTypes(ctx)
+	m.plan.Prepare = func(ctx context.Context) error { return m.saveBackup(ctx, "machines-backup", headerFor(m.Rules)) }
+	return Job{Plan: &m.plan, halfway: &m.halfway}
 }
 
 func (m *migration) lookUpProblems() []*plan.Task {
@@ -84,17 +101,6 @@ func (m *migration) lookUpProblems() []*plan.Task {
 		return m.unreadable // A name that was not found may be in what could not be read.
 	}
 	return m.Selection.notFound()
-}
-
-func (m *migration) warnAboutServerTypes() {
-	for _, old := range slices.Sorted(maps.Keys(m.Rules.ServerTypes)) {
-		if !m.replacedTypes.Has(old) {
-			m.plan.Warn(fmt.Sprintf("no selected template has the server type %s", old))
-			continue
-		}
-		m.plan.Warn("change the server type in your files too, with `kubectl machines convert --server-type`: " +
-			"applying an old file stops its deployment from scaling")
-	}
 }
 
 // refuseManaged returns a problem if a tool would change the object back.

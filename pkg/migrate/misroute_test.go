@@ -8,6 +8,15 @@ import (
 	mc "github.com/kubectl-machines/kubectl-machines/pkg/testenv/machinecontroller"
 )
 
+func TestAProxys404IsNoAbsenceInAnUndo(t *testing.T) {
+	testenv.MisrouteEachRequest(t, func(t *testing.T) testenv.Trial {
+		c, _ := undoableFleet(t)
+		want := c.state()
+		c.migrate("--server-type", "cx22=cx23").Exits(0)
+		return testenv.Trial{Env: c.Env, Args: c.undoArgs(), Check: func() { c.returnsTo(want) }}
+	})
+}
+
 func TestAProxys404IsNoAbsence(t *testing.T) {
 	testenv.MisrouteEachRequest(t, func(t *testing.T) testenv.Trial {
 		c := newLegacyCluster(t)

@@ -30,6 +30,8 @@ type move struct {
 	// project and server are set if there is a Hetzner server to retag.
 	project *hetzner.Project
 	server  *hetzner.Server
+	// serverless is set if Hetzner has no server for it yet.
+	serverless bool
 	// byHand is set if the user has yet to retag the server.
 	byHand bool
 }
@@ -65,7 +67,7 @@ func (mv *move) run(ctx context.Context) error {
 	if err := mv.handOverNodes(ctx, successor); err != nil {
 		return err
 	}
-	if err := mv.deleteLegacy(ctx, legacy); err != nil {
+	if err := deleteAlone(ctx, mv.legacy, legacy); err != nil {
 		return err
 	}
 	_, err = mv.machines.Edit(ctx, successor, release)
@@ -114,25 +116,25 @@ func (mv *move) hold(ctx context.Context, legacy *kube.Object) (*kube.Object, er
 		if terminating(successor) {
 			return nil, successorTerminating(successor)
 		}
-		return kube.NewPatch(successor).Pin().
-			Annotate(machine.HoldAnnotation, holdValue(successor, true)).
-			Annotate(legacyUIDAnnotation, string(mv.legacyUID)), refuseNamesake(legacy, successor)
+		// An undo that was stopped may have removed the finalizers.
+		patch := withFinalizers(holdFor(successor, mv.legacyUID), successor, successorFinalizers(legacy))
+		return patch, refuseNamesake(legacy, successor)
 	})
 }
 
+// convert gives a Machine that has no server yet its new server type on the way.
+func (mv *move) convert(legacy *kube.Object) (machine.Change, error) {
+	return mv.course.change(legacy, mv.serverless)
+}
+
 func (mv *move) draft(legacy *kube.Object) (*kube.Object, error) {
-	change, err := mv.Rules.Convert(legacy.Object)
+	change, err := mv.convert(legacy)
 	if err != nil {
 		return nil, err
 	}
 	draft := converted(legacy, change.Edits)
 	draft.SetOwnerReferences(mv.owners)
-
-	finalizers := slices.DeleteFunc(draft.GetFinalizers(), func(name string) bool { return !controllersFinalizer(name) })
-	if !slices.Contains(finalizers, machine.NodeFinalizer) {
-		finalizers = append(finalizers, machine.NodeFinalizer)
-	}
-	draft.SetFinalizers(finalizers)
+	draft.SetFinalizers(successorFinalizers(legacy))
 
 	annotations := map[string]string{}
 	maps.Copy(annotations, draft.GetAnnotations())
@@ -143,30 +145,43 @@ func (mv *move) draft(legacy *kube.Object) (*kube.Object, error) {
 	return draft, nil
 }
 
-// deleteLegacy orphans the legacy Machine's dependents, which the default would delete with it.
-func (mv *move) deleteLegacy(ctx context.Context, legacy *kube.Object) error {
-	for legacy != nil {
-		stripped, err := mv.legacy.Edit(ctx, legacy, func(legacy *kube.Object) (*kube.Patch, error) {
-			patch, finalizers := kube.NewPatch(legacy).Pin(), legacy.GetFinalizers()
+func successorFinalizers(legacy *kube.Object) []string {
+	finalizers := controllersFinalizers(legacy)
+	if !slices.Contains(finalizers, machine.NodeFinalizer) {
+		finalizers = append(finalizers, machine.NodeFinalizer)
+	}
+	return finalizers
+}
+
+// deleteAlone deletes a Machine and nothing else. It first removes the finalizers by which the controller would
+// delete the server and the Node, and it orphans the dependents, which the default would delete too.
+func deleteAlone(ctx context.Context, api kube.API[kube.Object], object *kube.Object) error {
+	for object != nil {
+		stripped, err := api.Edit(ctx, object, func(object *kube.Object) (*kube.Patch, error) {
+			patch, finalizers := kube.NewPatch(object).Pin(), object.GetFinalizers()
 			if slices.ContainsFunc(finalizers, controllersFinalizer) {
 				patch.Set(slices.DeleteFunc(finalizers, controllersFinalizer), "metadata", "finalizers")
 			}
 			return patch, nil
 		})
 		if err == nil && !terminating(stripped) {
-			err = mv.legacy.Delete(ctx, stripped, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
-		}
-		if apierrors.IsNotFound(err) {
-			return nil
+			err = api.Delete(ctx, stripped, metav1.DeleteOptions{PropagationPolicy: new(metav1.DeletePropagationOrphan)})
 		}
 		if !apierrors.IsConflict(err) {
-			return err
+			return unlessGone(err)
 		}
-		if legacy, err = mv.findLegacy(ctx); err != nil {
-			return err
+		if object, err = api.Reread(ctx, object); err != nil {
+			return unlessGone(err)
 		}
 	}
 	return nil
+}
+
+func unlessGone(err error) error {
+	if apierrors.IsNotFound(err) {
+		return nil
+	}
+	return err
 }
 
 func release(successor *kube.Object) (*kube.Patch, error) {

@@ -5,7 +5,9 @@ import (
 	"context"
 	"slices"
 
+	"al.essio.dev/pkg/shellescape"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -13,8 +15,8 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-// planRetag works out how the Machine's server gets the new UID.
-func (mv *move) planRetag(ctx context.Context) error {
+// planRetag works out how the Machine's server gets the new UID. uidExists says that the object with that UID is there already.
+func (mv *move) planRetag(ctx context.Context, uidExists bool) error {
 	legacy, successor := mv.old.object(), mv.successor.object()
 	object := cmp.Or(successor, legacy)
 	provisioned := len(mv.nodes) > 0 || slices.ContainsFunc([]*kube.Object{legacy, successor}, func(o *kube.Object) bool {
@@ -30,7 +32,7 @@ func (mv *move) planRetag(ctx context.Context) error {
 		return mv.findServer(ctx, object, provisioned)
 	default:
 		// Nobody can have set a tag to a UID that does not exist yet.
-		mv.byHand = instruction != "" && provisioned && (!mv.AssumeRetagged || successor == nil)
+		mv.byHand = instruction != "" && provisioned && (!mv.AssumeRetagged || !uidExists)
 		return nil
 	}
 }
@@ -57,11 +59,11 @@ func (mv *move) findServer(ctx context.Context, object *kube.Object, provisioned
 	}
 
 	// Servers from before machine-controller 0.9.3 have no label.
-	name, _, _ := unstructured.NestedString(object.Object, "spec", "metadata", "name")
-	name = cmp.Or(name, mv.name)
+	name := serverName(object)
 	server := servers.Named(name)
 	switch {
 	case !provisioned:
+		mv.serverless = server == nil
 		return nil
 	case server == nil:
 		return plan.Failf("ServerNotFound", "%s has no server with its UID or the name %s", mv.project, name).
@@ -75,10 +77,16 @@ func (mv *move) findServer(ctx context.Context, object *kube.Object, provisioned
 	return nil
 }
 
+// serverName returns the name that the controller gives a Machine's server.
+func serverName(object *kube.Object) string {
+	name, _, _ := unstructured.NestedString(object.Object, "spec", "metadata", "name")
+	return cmp.Or(name, object.GetName())
+}
+
 func (mv *move) foreign(server *hetzner.Server, why string) error {
 	return plan.Failf("ForeignServer", "%s has its name, but %s", server, why).
 		Thenf("if it is this Machine's, run `hcloud server add-label --overwrite %d %s=%s`; otherwise check the token; then %s",
-			server.ID, machine.HetznerUIDLabel, mv.legacyUID, plan.RunAgain)
+			server.ID, machine.HetznerUIDLabel, shellescape.Quote(string(mv.legacyUID)), plan.RunAgain)
 }
 
 func (mv *move) retag(ctx context.Context, successor *kube.Object) error {
@@ -89,11 +97,16 @@ func (mv *move) retag(ctx context.Context, successor *kube.Object) error {
 		return plan.Skipf("RetagNeeded", "%s is held, since its server in %s does not have the new UID yet", targetOf(successor), provider.Name).
 			Thenf("%s, then run `kubectl machines migrate --assume-retagged machine/%s`", instruction, mv.name)
 	}
+	return mv.relabel(ctx, uid, mv.legacyUID)
+}
+
+// relabel sets the UID label of the Hetzner server, provided that it has none or one of the Machine's own.
+func (mv *move) relabel(ctx context.Context, value string, own ...types.UID) error {
 	if mv.server == nil {
 		return nil
 	}
-	return mv.project.Relabel(ctx, mv.server, machine.HetznerUIDLabel, uid, func(old string) error {
-		if old != "" && old != string(mv.legacyUID) {
+	return mv.project.Relabel(ctx, mv.server, machine.HetznerUIDLabel, value, func(old string) error {
+		if old != "" && !slices.Contains(own, types.UID(old)) {
 			return mv.foreign(mv.server, "was just labelled with another Machine's UID")
 		}
 		return mv.client.StillLocked()

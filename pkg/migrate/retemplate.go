@@ -18,17 +18,28 @@ type retemplate struct {
 	*migration
 	planned     *kube.Object
 	plannedSets []*kube.Object
+	// stuck is set if its rollout waits for the server type that this run replaces.
+	stuck bool
 }
 
-func (r *retemplate) check(ctx context.Context) error { return r.apply(ctx, true) }
-func (r *retemplate) run(ctx context.Context) error   { return r.apply(ctx, false) }
+func (r *retemplate) check(ctx context.Context) error {
+	return explainRefusal(r.planned, r.apply(ctx, true))
+}
+
+func (r *retemplate) run(ctx context.Context) error {
+	err := r.apply(ctx, false)
+	if err == nil {
+		r.halfway.forget(r.planned)
+	}
+	return explainRefusal(r.planned, err)
+}
 
 func (r *retemplate) apply(ctx context.Context, checkOnly bool) error {
 	f, err := r.reread(ctx)
 	if err != nil {
 		return err
 	}
-	change, err := r.Rules.Convert(f.deployment.Object)
+	change, err := r.course.change(f.deployment, true)
 	if err != nil {
 		return err
 	}
@@ -40,10 +51,20 @@ func (r *retemplate) apply(ctx context.Context, checkOnly bool) error {
 		return r.withoutPause(ctx, f, sets, deployments)
 	}
 
-	deployment, err := deployments.Edit(ctx, f.deployment, func(live *kube.Object) (*kube.Patch, error) { return r.pause(ctx, f, live) })
+	deployment, err := deployments.Edit(ctx, f.deployment, func(live *kube.Object) (*kube.Patch, error) {
+		patch, err := r.pause(ctx, f, live)
+		if err == nil && !checkOnly {
+			r.halfway.suspect(live) // The write may be stored even if its answer never comes.
+		}
+		return patch, err
+	})
+	if refused(err) && !f.resumed {
+		r.halfway.forget(f.deployment)
+	}
 	if err != nil || checkOnly {
 		return err
 	}
+	r.halfway.confirm(deployment)
 	hash := deployment.GetLabels()[templateHashLabel]
 	if deployment, err = r.controller.awaitObserved(ctx, r.deployments, deployment); err != nil {
 		return err
@@ -73,12 +94,12 @@ func (r *retemplate) reread(ctx context.Context) (family, error) {
 	if machine.Fingerprint(deployment.Object) != machine.Fingerprint(r.planned.Object) {
 		return family{}, changedSincePlan("its template changed")
 	}
-	listed, err := r.sets.Metadata().List(ctx, deployment.GetNamespace(), selectorOf(deployment).String())
+	listed, err := r.setsOf(ctx, deployment, progressOf(deployment) != progressOf(r.planned))
 	if err != nil {
 		return family{}, err
 	}
 	for _, set := range listed {
-		if owns(deployment, set) && !slices.ContainsFunc(r.plannedSets, func(planned *kube.Object) bool { return planned.GetUID() == set.UID }) {
+		if !slices.ContainsFunc(r.plannedSets, func(planned *kube.Object) bool { return planned.GetUID() == set.UID }) {
 			return family{}, changedSincePlan("it got the MachineSet " + set.Name)
 		}
 	}
@@ -94,7 +115,7 @@ func (r *retemplate) reread(ctx context.Context) (family, error) {
 	if err != nil {
 		return family{}, err
 	}
-	return f, f.refuseRollout()
+	return f, f.refuseRollout(r.stuck)
 }
 
 // withoutPause serves a deployment that has no current set, or whose old sets alone change.
@@ -116,7 +137,7 @@ func (r *retemplate) conversion(f family, live *kube.Object) (*kube.Patch, error
 	if machine.Fingerprint(live.Object) != machine.Fingerprint(f.deployment.Object) {
 		return nil, changedSincePlan("its template changed")
 	}
-	change, err := r.Rules.Convert(live.Object)
+	change, err := r.course.change(live, true)
 	return patchFor(live, change.Edits), err
 }
 
@@ -138,6 +159,9 @@ func (r *retemplate) pause(ctx context.Context, f family, live *kube.Object) (*k
 	if err != nil {
 		return nil, err
 	}
+	if !r.sticks(preview) {
+		return nil, changedBack()
+	}
 	if _, err := r.convertSets(ctx, r.sets.DryRun(), f, preview); err != nil {
 		return nil, err
 	}
@@ -156,7 +180,7 @@ func (r *retemplate) convertSets(ctx context.Context, sets kube.API[kube.Object]
 		return nil, err
 	}
 	current, err := sets.Edit(ctx, f.current, func(set *kube.Object) (*kube.Patch, error) {
-		return patchFor(set, machine.Mirror(set.Object, deployment.Object)), nil
+		return patchFor(set, r.mirror(set, deployment)), nil
 	})
 	if err != nil {
 		return nil, err
@@ -171,10 +195,9 @@ func (r *retemplate) convertOldSets(ctx context.Context, sets kube.API[kube.Obje
 	var changed []*kube.Object
 	for _, old := range f.old {
 		set, err := sets.Edit(ctx, old, func(set *kube.Object) (*kube.Patch, error) {
-			change, _ := r.historyRules().Convert(set.Object) // The plan has reported that error.
-			// The oldest equal set wins, and would get all the machines anew.
-			if f.current != nil && machine.Fingerprint(converted(set, change.Edits).Object) == machine.Fingerprint(deployment.Object) {
-				change.Edits = append(change.Edits, machine.Distinguish(set.Object)...)
+			change, _ := r.course.changeOldSet(set) // The plan has reported that error.
+			if f.current != nil {
+				change.Edits = keepDistinct(set, change.Edits, deployment)
 			}
 			return patchFor(set, change.Edits), nil
 		})
@@ -187,6 +210,42 @@ func (r *retemplate) convertOldSets(ctx context.Context, sets kube.API[kube.Obje
 		}
 	}
 	return changed, nil
+}
+
+// keepDistinct returns edits that do not leave an old set equal to its deployment. The oldest equal set
+// wins, and would get all the machines anew.
+func keepDistinct(set *kube.Object, edits []machine.Edit, deployment *kube.Object) []machine.Edit {
+	result := converted(set, edits)
+	if machine.Fingerprint(result.Object) != machine.Fingerprint(deployment.Object) {
+		return edits
+	}
+	machine.Apply(result.Object, machine.Distinguish(result.Object))
+	return machine.Diff(set.Object, result.Object)
+}
+
+// mirror returns the edits that make the current set equal to its deployment. In an undo the set gets
+// its own earlier form if that is equal too, since the two may differ in empty fields.
+func (m *migration) mirror(set, deployment *kube.Object) []machine.Edit {
+	model := deployment.Object
+	if history := m.saved.history(set); len(history) > 0 {
+		original := history[0].Object
+		sameKey := machine.HasProviderConfig(original) == machine.HasProviderConfig(model)
+		if sameKey && machine.Fingerprint(original) == machine.Fingerprint(model) {
+			model = original
+		}
+	}
+	return machine.Mirror(set.Object, model)
+}
+
+// sticks reports whether a deployment, as admission has returned it, still has the change.
+func (m *migration) sticks(preview *kube.Object) bool {
+	again, err := m.course.change(preview, true)
+	return err == nil && len(again.Edits) == 0
+}
+
+func changedBack() error {
+	return plan.Failf("TemplatesDiffer", "admission changes its template back").
+		Thenf("find the mutating webhook or policy that does this and suspend it, then %s", plan.RunAgain)
 }
 
 func (r *retemplate) unpause(ctx context.Context, live *kube.Object, hash string) (*kube.Patch, error) {

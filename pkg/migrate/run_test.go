@@ -1,6 +1,8 @@
 package migrate_test
 
 import (
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
@@ -18,7 +20,7 @@ import (
 func TestClusterWithoutTheCRDsHasNothingToDo(t *testing.T) {
 	env := suite.Named(t, "bare")
 
-	output := env.Apply("migrate").Exits(0).Says("Nothing to do.")
+	output := env.Apply("migrate").Exits(0).Says("Nothing to do.", "found no machine-controller")
 
 	testenv.Contains(t, output.Stdout, `"results": []`, `"kind": "Result"`, `"dryRun": false`)
 	testenv.Equal(t, "writes", env.Proxy.Writes(), nil)
@@ -59,18 +61,69 @@ func TestQuestionOnATerminal(t *testing.T) {
 	}
 }
 
-func TestCtrlCReportsAndFreesTheLease(t *testing.T) {
+func TestCtrlCNamesWhatIsHalfMigrated(t *testing.T) {
 	c := newCluster(t)
-	c.deploy(mc.Deployment("a"))
+	deployment, set := c.deploy(mc.Deployment("a"))
 	c.deploy(mc.Deployment("b"))
-	command := c.Command("migrate", "--yes", "--concurrency=1", "-o", "json")
+	command := c.Command("migrate", "--yes", "--concurrency=1", "-o", "json", "--context", "test", "--server-type", "cx22=cx23")
 	wait := c.Start(command)
 	c.Eventually("it waits for the controller", func() bool { return len(c.Proxy.Requests(faultproxy.On("GET", "/leases/machine-controller"))) > 0 })
 
 	testenv.Must(t, command.Process.Signal(syscall.SIGINT))
 
-	wait().Exits(1).Has("MachineDeployment kube-system/a failed Interrupted", "MachineDeployment kube-system/b skipped Interrupted")
+	const finish = "migrate md/a -n kube-system --context=test --server-type=cx22=cx23"
+	output := wait().Exits(1).Has("MachineDeployment kube-system/a failed Interrupted", "MachineDeployment kube-system/b skipped Interrupted")
+	output.Says("MachineDeployment kube-system/a is half migrated and paused. Do not unpause it", "to finish: kubectl machines "+finish+"\n")
+	testenv.Lacks(t, output.Stderr, "kube-system/b is half", "kube-system/b may be")
 	testenv.Equal(t, "Lease", c.Find(testenv.Lease()), nil)
+
+	c.withController(mc.Controller{})
+	c.migrate("md/b").Exits(0).Says("kube-system/a is half migrated")
+	testenv.Lacks(t, c.Apply(strings.Fields(finish)...).Exits(0).Stderr, "half migrated")
+	c.notRolled(deployment, set, 1)
+}
+
+func TestPauseWithNoAnswerMayBeHalfMigrated(t *testing.T) {
+	c := newCluster(t)
+	c.deploy(mc.Deployment("lost"))
+	c.deploy(mc.Deployment("refused"))
+	c.Proxy.Fail(faultproxy.On("PATCH", "/machinedeployments/lost"), http.StatusBadGateway)
+	c.Proxy.Fail(faultproxy.On("PATCH", "/machinedeployments/refused"), http.StatusForbidden)
+
+	output := c.migrate().Exits(1).Says("kube-system/lost may be half migrated")
+
+	testenv.Equal(t, "warnings", strings.Count(output.Stderr, "half migrated"), 1)
+}
+
+// client-go logs an answer that is cut short, beside the error that it returns.
+func TestClientGoPrintsNoLogLine(t *testing.T) {
+	e := suite.Offline(t)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Length", "100")
+		_, _ = w.Write([]byte("{"))
+	}))
+	defer server.Close()
+
+	output := e.Start(e.Command("migrate", "--server", server.URL))().Exits(1).Says("reading response body")
+
+	testenv.Lacks(t, output.Stderr, "request.go")
+}
+
+func TestWrongTargetIsNamed(t *testing.T) {
+	c := newCluster(t)
+	c.Create(mc.Machine("a"))
+
+	c.Apply("migrate", "-n", "kube-sytem").Exits(0).Says(`found no Machine, MachineSet or MachineDeployment in the namespace "kube-sytem"`)
+	c.Apply("migrate", "-l", "team=bd").Exits(0).Says(`with the labels "team=bd" in any namespace`)
+	testenv.Lacks(t, c.Apply("migrate").Exits(0).Stderr+c.Apply("migrate").Exits(0).Stderr, "found no")
+}
+
+func TestHintsAreSafeToPaste(t *testing.T) {
+	c := newCluster(t)
+	c.Create(apiserver.With(mc.Deployment("odd"), oldCloud+".datacenter", `"$(echo x)"`))
+	c.Create(apiserver.With(mc.Machine("argo"), "metadata.annotations", "{argocd.argoproj.io/tracking-id: 'a b;c:x'}"))
+
+	c.migrate().Exits(1).Says(`--datacenter '$(echo x)=LOCATION'`, `argocd app set 'a b;c' --sync-policy`)
 }
 
 func TestBackupHoldsWhatChangesAndIsNeverOverwritten(t *testing.T) {
@@ -103,8 +156,8 @@ func TestBackupHoldsWhatChangesAndIsNeverOverwritten(t *testing.T) {
 func TestSelection(t *testing.T) {
 	c := newCluster(t)
 	c.deploy(apiserver.With(mc.Deployment("pool"), "metadata.labels", "{team: db}"))
-	c.Create(mc.Machine("pool"))
-	c.Create(apiserver.With(mc.Machine("other"), "metadata.namespace", "team"))
+	c.Create(running(mc.Machine("pool")))
+	c.Create(apiserver.With(running(mc.Machine("other")), "metadata.namespace", "team"))
 	const deployment, machine, other = "pool pool-1 ", "pool ", "other "
 	for args, want := range map[string]string{
 		"":                                      machine + other + deployment,
@@ -126,6 +179,18 @@ func TestSelection(t *testing.T) {
 	}
 	c.Apply("migrate", "other", "typo").Exits(1).Has("Machine team/other done", "typo failed NotFound")
 	c.Apply("migrate", "other").Exits(0).Has("Machine team/other unchanged")
+}
+
+func TestDeploymentTakesItsMachinesAlong(t *testing.T) {
+	c := newCluster(t)
+	_, set := c.deploy(apiserver.With(mc.Deployment("pool"), "metadata.labels", "{team: db}"))
+	_, otherSet := c.deploy(mc.Deployment("other"))
+	c.Create(mc.OwnedBy(mc.Machine("pool-1-x"), set))
+	c.Create(mc.OwnedBy(mc.Machine("other-1-x"), otherSet))
+
+	for _, choice := range []string{"md/pool", "ms/pool-1", "-l=team=db"} {
+		c.migrate(choice, "--dry-run=client").Exits(0).Has("Machine kube-system/pool-1-x planned").Says("3 planned.")
+	}
 }
 
 func TestForbiddenListStopsOnlyWhatDependsOnIt(t *testing.T) {

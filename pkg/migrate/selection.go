@@ -68,6 +68,18 @@ func (s Selection) covers(namespace string) bool {
 	return s.namespace == "" || s.namespace == namespace
 }
 
+// scope says where the selection looks.
+func (s Selection) scope() string {
+	scope := "in any namespace"
+	if s.namespace != "" {
+		scope = fmt.Sprintf("in the namespace %q", s.namespace)
+	}
+	if s.labels != nil {
+		scope = fmt.Sprintf("with the labels %q %s", s.labels, scope)
+	}
+	return scope
+}
+
 // picks reports whether the object is selected, and ticks off its name.
 func (s Selection) picks(object *kube.Object) bool {
 	if s.labels != nil && !s.labels.Matches(labels.Set(object.GetLabels())) {

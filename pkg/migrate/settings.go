@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"strings"
+	"sync"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -14,6 +15,7 @@ import (
 // settings resolves the references in provider specs, each once.
 type settings struct {
 	client *kube.Client
+	mu     sync.Mutex
 	read   map[string]resolved
 }
 
@@ -22,13 +24,13 @@ type resolved struct {
 	err   error
 }
 
-func newSettings(client *kube.Client) settings {
-	return settings{client: client, read: map[string]resolved{}}
+func newSettings(client *kube.Client) *settings {
+	return &settings{client: client, read: map[string]resolved{}}
 }
 
 // resolve returns a setting's value and says where it is kept. A reference that leads nowhere
 // is an error: the controller's silent fallback to its own token may mean another project.
-func (s settings) resolve(ctx context.Context, setting machine.Setting) (value, source string, err error) {
+func (s *settings) resolve(ctx context.Context, setting machine.Setting) (value, source string, err error) {
 	kind, ref := "Secret", setting.Secret
 	if ref == nil {
 		kind, ref = "ConfigMap", setting.ConfigMap
@@ -37,6 +39,8 @@ func (s settings) resolve(ctx context.Context, setting machine.Setting) (value, 
 		return setting.Value, "the object's own spec", nil
 	}
 	source = fmt.Sprintf("key %s of %s %s/%s", ref.Key, kind, ref.Namespace, ref.Name)
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	result, known := s.read[source]
 	if !known {
 		result.value, result.err = s.fetch(ctx, setting)
@@ -48,7 +52,7 @@ func (s settings) resolve(ctx context.Context, setting machine.Setting) (value, 
 	return result.value, source, result.err
 }
 
-func (s settings) fetch(ctx context.Context, setting machine.Setting) (string, error) {
+func (s *settings) fetch(ctx context.Context, setting machine.Setting) (string, error) {
 	if ref := setting.Secret; ref != nil {
 		secret, err := s.client.Secrets().Find(ctx, ref.Namespace, ref.Name)
 		if secret == nil {
@@ -64,7 +68,7 @@ func (s settings) fetch(ctx context.Context, setting machine.Setting) (string, e
 	return configMap.Data[ref.Key], nil
 }
 
-func (s settings) value(ctx context.Context, provider machine.Provider, key string) (string, error) {
+func (s *settings) value(ctx context.Context, provider machine.Provider, key string) (string, error) {
 	setting, err := provider.Setting(key)
 	if err != nil {
 		return "", err
@@ -73,46 +77,23 @@ func (s settings) value(ctx context.Context, provider machine.Provider, key stri
 	return value, err
 }
 
-// project returns the Hetzner project that the object's token opens.
+// project is projectOf for planning, with a warning for a token reference that is ignored.
 func (m *migration) project(ctx context.Context, object *kube.Object) (*hetzner.Project, error) {
+	if setting, _ := machine.ProviderOf(object.Object).Setting("token"); setting.Ignored {
+		m.plan.Warn("a token reference lacks its namespace, name or key, so it is ignored, as machine-controller does")
+	}
+	return m.projectOf(ctx, object)
+}
+
+// projectOf returns the Hetzner project that the object's token opens.
+func (m *migration) projectOf(ctx context.Context, object *kube.Object) (*hetzner.Project, error) {
 	setting, err := machine.ProviderOf(object.Object).Setting("token")
 	if err != nil {
 		return nil, err
-	}
-	if setting.Ignored {
-		m.plan.Warn("a token reference lacks its namespace, name or key, so it is ignored, as machine-controller does")
 	}
 	secret, source, err := m.settings.resolve(ctx, setting)
 	if err != nil {
 		return nil, err
 	}
 	return m.cloud.Project(hetzner.Token{Secret: secret, Source: source})
-}
-
-// checkServerType returns a problem unless the server type that a template gets can be ordered.
-func (m *migration) checkServerType(ctx context.Context, object *kube.Object, change machine.Change) error {
-	for _, warning := range change.Warnings {
-		m.plan.Warn(fmt.Sprintf("%s: %s", targetOf(object), warning))
-	}
-	if change.ServerType == "" {
-		return nil
-	}
-	old, _ := machine.ProviderOf(object.Object).Setting("serverType") // Convert has read it.
-	m.replacedTypes.Insert(strings.ToLower(old.Value))
-
-	provider := machine.ProviderOf(converted(object, change.Edits).Object)
-	location, err := m.settings.value(ctx, provider, "location")
-	if err == nil && location == "" {
-		if location, err = m.settings.value(ctx, provider, "datacenter"); err == nil && location != "" {
-			location, err = machine.LocationOf(location, m.Rules.Datacenters)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	project, err := m.project(ctx, object)
-	if err != nil {
-		return err
-	}
-	return project.CheckOnSale(ctx, change.ServerType, location)
 }

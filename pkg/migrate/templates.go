@@ -3,9 +3,9 @@ package migrate
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -13,70 +13,109 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// group is what is selected together: a deployment or a set that has none, with all that it has made.
+type group struct {
+	head *kube.Object
+	// sets are those of a deployment.
+	sets []*kube.Object
+	// raws are the head and the sets, for the backup.
+	raws []stored
+	// served counts the Machines that do not wait for another server type, by the UID of their set.
+	served map[types.UID]int64
+	// followers are the tasks of Machines that change only if the head does.
+	followers []*plan.Task
+}
+
+// formGroups sorts the sets under their deployments, and keeps the groups that are selected.
+func (m *migration) formGroups(f *fleet) {
+	var sets []*kube.Object
+	owned, unclaimed := byController[*kube.Object]{}, map[*kube.Object]stored{}
+	for _, raw := range f.sets {
+		set := raw.object()
+		sets = append(sets, set)
+		owned.add(set)
+		unclaimed[set] = raw
+	}
+	for _, raw := range f.deployments {
+		g := &group{head: raw.object(), raws: []stored{raw}}
+		for _, set := range owned.of(g.head) {
+			if unclaimed[set] != nil {
+				g.sets, g.raws = append(g.sets, set), append(g.raws, unclaimed[set])
+				delete(unclaimed, set)
+			}
+		}
+		if marked(g.head) && m.course.concerns(g.head) {
+			m.halfway.confirm(g.head)
+		}
+		m.keepIfSelected(f, g)
+	}
+	for _, set := range sets {
+		if unclaimed[set] != nil {
+			m.keepIfSelected(f, &group{head: set, raws: []stored{unclaimed[set]}})
+		}
+	}
+}
+
+func (m *migration) keepIfSelected(f *fleet, g *group) {
+	members := append([]*kube.Object{g.head}, g.sets...)
+	picked := false
+	for _, member := range members {
+		picked = m.picks(member) || picked // Each name has to be ticked off.
+	}
+	if !picked || !slices.ContainsFunc(members, m.course.concerns) {
+		return
+	}
+	g.served = map[types.UID]int64{}
+	f.groups = append(f.groups, g)
+	for _, member := range members {
+		f.groupOf[member.GetUID()] = g
+	}
+}
+
 // planTemplates returns a task for each deployment with its sets, and for each set that has none.
 func (m *migration) planTemplates(ctx context.Context, f *fleet) []*plan.Task {
 	var tasks []*plan.Task
-	blind := unknown("the deployments and their sets", f.setList, f.deploymentList)
-
-	// Sets without a controller are under the empty UID.
-	byController, raws := map[types.UID][]*kube.Object{}, map[*kube.Object]stored{}
-	var sets []*kube.Object
-	for _, raw := range f.sets {
-		set := raw.object()
-		controller := cmp.Or(metav1.GetControllerOfNoCopy(set), &metav1.OwnerReference{}).UID
-		sets, byController[controller], raws[set] = append(sets, set), append(byController[controller], set), raw
-	}
-	claimed := map[*kube.Object]bool{}
-	for _, raw := range f.deployments {
-		deployment := raw.object()
-		picked, saved := m.Selection.picks(deployment), []stored{raw}
-		var own []*kube.Object
-		for _, set := range slices.Concat(byController[deployment.GetUID()], byController[""]) {
-			if !claimed[set] && owns(deployment, set) {
-				own, saved, claimed[set] = append(own, set), append(saved, raws[set]), true
-				picked = m.Selection.picks(set) || picked
+	for _, g := range f.groups {
+		change, err := m.course.change(g.head, true)
+		task := &plan.Task{Step: plan.Step{Target: targetOf(g.head), Action: plan.Convert, Detail: change.String()}, Problem: err}
+		for _, warning := range change.Warnings {
+			m.plan.Warn(fmt.Sprintf("%s: %s", task.Target, warning))
+		}
+		var others []*plan.Task
+		switch {
+		case err != nil || !m.course.changesTemplates():
+		case g.head.GetKind() == machine.KindDeployment:
+			others = m.planDeployment(ctx, task, f, g, change)
+		case len(change.Edits) > 0:
+			m.planSet(ctx, task, f, g.head, change)
+		}
+		m.findings.addTemplate(task, g.head, change)
+		m.backup.keep(task, g.raws...)
+		if task.Do != nil || task.Problem != nil || m.Selection.byName() {
+			tasks = append(tasks, task)
+			for _, follower := range g.followers {
+				follower.Needs = []*plan.Task{task}
 			}
 		}
-		if picked {
-			task, others := m.planDeployment(ctx, deployment, own, blind)
-			m.backup.keep(task, saved...)
-			tasks = append(append(tasks, task), others...)
-		}
+		tasks = append(tasks, others...)
 	}
-	for _, set := range sets {
-		if !claimed[set] && m.Selection.picks(set) {
-			task := m.planSet(ctx, set, blind)
-			m.backup.keep(task, raws[set])
-			tasks = append(tasks, task)
-		}
-	}
-	return slices.DeleteFunc(tasks, func(task *plan.Task) bool { return task.Do == nil && task.Problem == nil && !m.Selection.byName() })
+	return tasks
 }
 
-// planDeployment also returns a task for each old set that cannot be converted, since that is
-// no reason to hold up its deployment.
-func (m *migration) planDeployment(ctx context.Context, deployment *kube.Object, sets []*kube.Object, blind error) (task *plan.Task, others []*plan.Task) {
-	change, convertErr := m.Rules.Convert(deployment.Object)
-	task = &plan.Task{Step: plan.Step{Target: targetOf(deployment), Action: plan.Convert, Detail: change.String()}}
-	f, familyErr := newFamily(deployment, sets)
-	if task.Problem = cmp.Or(convertErr, familyErr); task.Problem != nil || !m.convertsTemplates() {
-		return task, nil
+// planDeployment fills in the deployment's task. It returns a task for each old set that cannot be converted,
+// since that is no reason to hold up its deployment.
+func (m *migration) planDeployment(ctx context.Context, task *plan.Task, all *fleet, g *group, change machine.Change) []*plan.Task {
+	f, err := newFamily(g.head, g.sets)
+	if err != nil {
+		task.Problem = err
+		return nil
 	}
-
 	if m.needsPause(f, change) {
 		task.Along = []plan.Step{{Target: targetOf(f.current), Action: plan.Convert, Detail: "the deployment's template, so that no machine is replaced"}}
 	}
-	for _, set := range f.old {
-		step := plan.Step{Target: targetOf(set), Action: plan.Convert}
-		if setChange, err := m.historyRules().Convert(set.Object); err != nil {
-			others = append(others, &plan.Task{Step: step, Problem: err})
-		} else if step.Detail = setChange.String(); len(setChange.Edits) > 0 {
-			task.Along = append(task.Along, step)
-		}
-	}
-	typeErr := m.checkServerType(ctx, deployment, change)
+	others, oldSetErr := m.planOldSets(ctx, task, f, converted(g.head, change.Edits))
 	if len(change.Edits) == 0 && len(task.Along) == 0 && !f.marked() {
-		return task, others
+		return others
 	}
 	switch {
 	case f.marked():
@@ -84,13 +123,42 @@ func (m *migration) planDeployment(ctx context.Context, deployment *kube.Object,
 	case task.Detail == "":
 		task.Detail = "its sets only"
 	}
-	if terminating(deployment) {
+	if terminating(g.head) {
 		task.Problem = plan.Skipf("Terminating", "it is being deleted").Thenf("wait until it is gone")
+		return others
 	}
-	task.Problem = cmp.Or(blind, task.Problem, f.refuseRollout(), m.refuseManaged(ctx, deployment), typeErr)
-	r := &retemplate{migration: m, planned: deployment, plannedSets: sets}
+
+	r := &retemplate{migration: m, planned: g.head, plannedSets: g.sets}
+	if old := f.rollingFrom(); old != nil && all.machineList.err == nil {
+		r.stuck = change.ServerType != "" && g.served[f.current.GetUID()] < wanted(f.current)
+		if r.stuck {
+			task.Detail += "; its stuck rollout then goes on to replace the machines of MachineSet " + old.GetName()
+		}
+	}
+	task.Problem = cmp.Or(all.blind(), m.refuseManaged(ctx, g.head), m.course.vet(ctx, g.head, change), oldSetErr, f.refuseRollout(r.stuck))
 	task.Check, task.Do = r.check, r.run
-	return task, others
+	return others
+}
+
+// planOldSets adds the old sets that change to the deployment's task. It returns a task for each that cannot be
+// converted, and any problem that does stop the deployment.
+func (m *migration) planOldSets(ctx context.Context, task *plan.Task, f family, result *kube.Object) (others []*plan.Task, problem error) {
+	for _, set := range f.old {
+		change, err := m.course.changeOldSet(set)
+		step := plan.Step{Target: targetOf(set), Action: plan.Convert, Detail: change.String()}
+		if err != nil {
+			others = append(others, &plan.Task{Step: step, Problem: err})
+			continue
+		}
+		if len(change.Edits) > 0 && f.current != nil {
+			change.Edits = keepDistinct(set, change.Edits, result)
+		}
+		if len(change.Edits) > 0 {
+			task.Along = append(task.Along, step)
+			problem = cmp.Or(problem, m.course.vet(ctx, set, change))
+		}
+	}
+	return others, problem
 }
 
 // needsPause reports whether the deployment or its current set has to change.
@@ -98,40 +166,30 @@ func (m *migration) needsPause(f family, change machine.Change) bool {
 	if f.current == nil {
 		return false
 	}
-	setChange, err := m.Rules.Convert(f.current.Object)
-	return len(change.Edits) > 0 || len(setChange.Edits) > 0 || err != nil || f.marked()
-}
-
-// historyRules are for old sets. They make no more machines, so they keep their server type.
-func (m *migration) historyRules() machine.Rules {
-	rules := m.Rules
-	rules.ServerTypes = nil
-	return rules
-}
-
-// planSet is for a set with no deployment. A set never compares its Machines with its template.
-func (m *migration) planSet(ctx context.Context, set *kube.Object, blind error) *plan.Task {
-	change, err := m.Rules.Convert(set.Object)
-	task := &plan.Task{Step: plan.Step{Target: targetOf(set), Action: plan.Convert, Detail: change.String()}, Problem: err}
-	typeErr := m.checkServerType(ctx, set, change)
-	if len(change.Edits) == 0 {
-		return task
+	if len(change.Edits) > 0 || f.marked() {
+		return true
 	}
+	// The set never gets a change that would make it differ from its deployment.
+	setChange, err := m.course.change(f.current, true)
+	return (len(setChange.Edits) > 0 || err != nil) && len(m.mirror(f.current, f.deployment)) > 0
+}
+
+// planSet fills in the task of a set with no deployment. A set never compares its Machines with its template.
+func (m *migration) planSet(ctx context.Context, task *plan.Task, all *fleet, set *kube.Object, change machine.Change) {
 	edit := func(api kube.API[kube.Object]) func(context.Context) error {
 		return func(ctx context.Context) error {
 			_, err := api.Edit(ctx, set, func(live *kube.Object) (*kube.Patch, error) {
 				if len(live.GetOwnerReferences()) > len(set.GetOwnerReferences()) {
 					return nil, changedSincePlan("it got an owner")
 				}
-				change, err := m.Rules.Convert(live.Object)
+				change, err := m.course.change(live, true)
 				return patchFor(live, change.Edits).Pin(), err
 			})
 			return err
 		}
 	}
-	task.Problem = cmp.Or(blind, m.refuseManaged(ctx, set), typeErr)
+	task.Problem = cmp.Or(all.blind(), m.refuseManaged(ctx, set), m.course.vet(ctx, set, change))
 	task.Check, task.Do = edit(m.sets.DryRun()), edit(m.sets)
-	return task
 }
 
 func changedSincePlan(what string) error {

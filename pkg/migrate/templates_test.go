@@ -40,7 +40,7 @@ func TestNoMachineIsReplaced(t *testing.T) {
 			c := newCluster(t)
 			old, oldSet := c.deploy(mc.Deployment("old"))
 			recent, recentSet := c.deploy(renamed(mc.Deployment("recent")))
-			machine := c.Create(mc.OwnedBy(mc.Machine("old-1-x"), oldSet))
+			machine := c.Create(running(mc.OwnedBy(mc.Machine("old-1-x"), oldSet)))
 			c.withWebhook(mc.Webhook{Retired: "cx22"})
 			c.withController(controller)
 
@@ -90,7 +90,8 @@ func TestStuckControllerIsWaitedFor(t *testing.T) {
 		return false
 	}, 0)
 
-	c.migrate("--timeout=7s").Exits(1).Has("MachineDeployment kube-system/a failed Timeout").Says("stays paused")
+	c.migrate("--timeout=7s").Exits(1).Has("MachineDeployment kube-system/a failed Timeout").
+		Says("stays paused", "kube-system/a is half migrated")
 
 	c.Untouched(set)
 	testenv.Equal[any](t, "paused", apiserver.Field(c.Get(deployment), "spec.paused"), true)
@@ -106,10 +107,11 @@ func TestRefusalLeavesNothingPaused(t *testing.T) {
 	}, http.StatusForbidden)
 
 	for _, mode := range []string{"--dry-run=server", "--dry-run=none"} {
-		c.migrate(mode).Exits(1).Has("MachineDeployment kube-system/retired failed Denied", "MachineDeployment kube-system/locked failed Forbidden",
+		c.migrate(mode).Exits(1).Says("another with --server-type cx22=NEW").Has("MachineDeployment kube-system/retired failed Denied", "MachineDeployment kube-system/locked failed Forbidden",
 			"MachineSet kube-system/retired-1 skipped DependencyFailed")
 		c.Untouched(retired, retiredSet, locked, lockedSet)
 	}
+	testenv.Lacks(t, c.migrate().Stderr, "half migrated")
 }
 
 func TestOlderEqualSetDoesNotWin(t *testing.T) {
@@ -146,7 +148,7 @@ func TestEditAfterAKillIsNotCopiedToTheSet(t *testing.T) {
 	c.KillAfter(2, "migrate") // The Lease, and the pause.
 	c.Merge(deployment, "spec: {template: {spec: {versions: {kubelet: 1.35.0}}}}")
 
-	c.migrate().Exits(1).Has("MachineDeployment kube-system/a failed TemplateEdited")
+	c.migrate().Exits(1).Has("MachineDeployment kube-system/a failed TemplateEdited").Says("take that edit back", "Do not unpause it")
 	c.Untouched(set)
 
 	c.Merge(deployment, "spec: {paused: false}")
@@ -155,6 +157,19 @@ func TestEditAfterAKillIsNotCopiedToTheSet(t *testing.T) {
 	c.migrate().Exits(0)
 	testenv.Equal(t, "labels", c.Get(deployment).GetLabels(), nil)
 	testenv.Equal[any](t, "the old set's kubelet", apiserver.Field(c.Get(set), "spec.template.spec.versions.kubelet"), "1.34.3")
+}
+
+func TestOldFileAppliedAfterAKillIsConvertedAgain(t *testing.T) {
+	c := newCluster(t)
+	deployment, set := c.deploy(renamed(mc.Deployment("a")))
+	c.withController(mc.Controller{})
+	c.KillAfter(2, "migrate") // The Lease, and the pause.
+	c.Merge(deployment, "spec: {template: {spec: {providerSpec: {value: {cloudProviderSpec: {datacenter: nbg1-dc3, location: null}}}}}}")
+
+	testenv.Lacks(t, c.migrate().Exits(0).Stderr, "half migrated")
+
+	c.notRolled(deployment, set, 1)
+	testenv.Equal[any](t, "location", apiserver.Field(c.Get(set), templateCloud+".location"), "nbg1")
 }
 
 func TestDefaultsThatKeepChangingLeaveItPaused(t *testing.T) {
@@ -240,4 +255,31 @@ func TestEditBetweenPlanAndRunIsNotOverrun(t *testing.T) {
 
 	c.Untouched(set)
 	c.notRolled(scaled, scaledSet, 1)
+}
+
+func TestSetsAreNotListedForEachDeployment(t *testing.T) {
+	c := newCluster(t)
+	for i := range 20 {
+		c.deploy(mc.Deployment(fmt.Sprint("pool", i)))
+	}
+
+	c.migrate("--dry-run=server").Exits(0).Says("40 planned")
+
+	testenv.Equal(t, "lists of sets", len(c.Proxy.Requests(faultproxy.On("GET", "/machinesets"))), 2)
+}
+
+func TestSetThatComesAfterThePlanIsNoticed(t *testing.T) {
+	c := newCluster(t)
+	early, _ := c.deploy(mc.Deployment("early"))
+	c.deploy(mc.Deployment("index"))
+	late, _ := c.deploy(mc.Deployment("late"))
+	c.Proxy.Before(faultproxy.On("GET", "/machinedeployments/early"), func() { c.Create(mc.Set(early, "2")) })
+	// By now the run has its list of sets. The controller marks a deployment for which it makes a set.
+	c.Proxy.Before(faultproxy.On("GET", "/machinedeployments/late"), func() {
+		c.Create(mc.Set(late, "2"))
+		c.Merge(late, "metadata: {annotations: {machinedeployment.clusters.k8s.io/revision: '2'}}")
+	})
+
+	c.migrate("--dry-run=server", "--concurrency=1").Exits(1).Has("MachineDeployment kube-system/early failed Conflict",
+		"MachineDeployment kube-system/index planned", "MachineDeployment kube-system/late failed Conflict")
 }

@@ -68,9 +68,8 @@ func reconcile(ctx context.Context, c client.Client, deployments, sets []apiserv
 			template, _ := json.Marshal(knownTemplate(&deployment))
 			_ = c.Create(ctx, Set(&deployment, fmt.Sprint(crc32.ChecksumIEEE(template))))
 		}
-		if replicas := apiserver.Field(&deployment, "spec.replicas"); current != nil && apiserver.Field(current, "spec.replicas") != replicas &&
-			apiserver.Field(&deployment, "spec.paused") != true {
-			_ = c.Patch(ctx, current.DeepCopy(), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, replicas)))
+		if set, size := scale(&deployment, current, own); set != nil && size != replicas(set) {
+			_ = c.Patch(ctx, set.DeepCopy(), client.RawPatch(types.MergePatchType, fmt.Appendf(nil, `{"spec":{"replicas":%d}}`, size)))
 		}
 	}
 	for _, object := range slices.Concat(deployments, sets) {
@@ -79,6 +78,33 @@ func reconcile(ctx context.Context, c client.Client, deployments, sets []apiserv
 			_ = c.Status().Patch(ctx, object.DeepCopy(), client.RawPatch(types.MergePatchType, patch))
 		}
 	}
+}
+
+// scale returns the set to resize, if any, and its size. A rollout never advances, since no machine gets ready.
+// But while it is paused, its sets are made to add up to the replicas and the surge, as upstream's are.
+func scale(deployment, current *apiserver.Object, sets []apiserver.Object) (*apiserver.Object, int64) {
+	active := slices.DeleteFunc(slices.Clone(sets), func(set apiserver.Object) bool { return replicas(&set) == 0 })
+	paused, rolling := apiserver.Field(deployment, "spec.paused") == true, len(active) > 1
+	if !paused && !rolling {
+		return current, replicas(deployment)
+	}
+	if !paused || !rolling {
+		return nil, 0
+	}
+	surge, stated := apiserver.Field(deployment, "spec.strategy.rollingUpdate.maxSurge").(int64)
+	if !stated {
+		surge = 1
+	}
+	size := replicas(deployment) + surge
+	for _, other := range active[1:] {
+		size -= replicas(&other)
+	}
+	return &active[0], size
+}
+
+func replicas(object *apiserver.Object) int64 {
+	count, _ := apiserver.Field(object, "spec.replicas").(int64)
+	return count
 }
 
 // CurrentSet returns the oldest of the sets whose template equals the deployment's, or nil.

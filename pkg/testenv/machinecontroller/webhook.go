@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	admissionv1 "k8s.io/api/admission/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
 
@@ -106,8 +107,8 @@ func (w Webhook) admitSpec(object *apiserver.Object, spec string) error {
 	apiserver.With(object, cloud+".datacenter", `""`)
 	apiserver.With(object, cloud+".networks", "null")
 	apiserver.With(object, value+".caPublicKey", `""`)
-	apiserver.With(object, spec+".metadata.labels.operating-system", "ubuntu")
-	return nil
+	label := append(strings.Split(spec, "."), "metadata", "labels", "v1.machine-controller.kubermatic.io/operating-system")
+	return unstructured.SetNestedField(object.Object, "ubuntu", label...)
 }
 
 // knownSpec is what upstream's types keep of a Machine spec. They do not know providerConfig.
