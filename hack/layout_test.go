@@ -19,7 +19,7 @@ func rowOf(name string) int {
 		"pkg/status pkg/report",
 		"pkg/cluster pkg/fleet",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/webhook/install",
-		"pkg/kubeadm pkg/bundle pkg/addressing",
+		"pkg/kubeadm pkg/bundle pkg/addressing pkg/bind/compat",
 		"pkg/kube pkg/remote pkg/hetzner",
 		"pkg/webhook pkg/clusterfile",
 		"pkg/machine pkg/bind/rules pkg/manifest pkg/webhook/certs",
@@ -86,7 +86,7 @@ func TestTheWebhookStaysSmall(t *testing.T) {
 		t.Fatal("cmd/webhook was not listed")
 	}
 	for _, dependency := range dependencies {
-		for _, heavy := range []string{"golang.org/x/crypto/ssh", "github.com/hetznercloud", "k8s.io/kubectl", "k8s.io/cli-runtime", "sigs.k8s.io/kustomize"} {
+		for _, heavy := range []string{"golang.org/x/crypto/ssh", "github.com/hetznercloud", "k8s.io/kubectl", "k8s.io/cli-runtime", "sigs.k8s.io/kustomize", "github.com/google/cel-go"} {
 			if within(dependency, heavy) {
 				t.Errorf("cmd/webhook depends on %s", dependency)
 			}

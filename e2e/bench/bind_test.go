@@ -82,3 +82,42 @@ func BenchmarkBind(b *testing.B) {
 	ratio("bind 50 CRDs among 1,000, to kubectl create and wait", crowded, theirsCrowded, 1)
 	figure("MB among 1,000 other CRDs", crowded.megabytes, 200)
 }
+
+// BenchmarkBindUpgrade moves 20,000 GRPCRoutes to a release of Gateway API that is stricter, and back.
+func BenchmarkBindUpgrade(b *testing.B) {
+	releases := testenv.Data(b, "bind", "releases")
+	e := newEnv(b)
+	publish := func(release string) {
+		e.Apply("bind", "publish", "gateway", "-f", filepath.Join(releases, "gateway-grpcroutes-"+release+".yaml")).Exits(0)
+		awaitIdle()
+	}
+	publish("v1.3.0")
+	e.Apply("bind", "apiexport", "gateway").Exits(0)
+	inParallel(b, 20_000, func(i int) error {
+		return e.Client.Create(b.Context(), apiserver.Parse(grpcRoute, i))
+	})
+	publish("v1.4.1")
+	testenv.Contains(b, e.Run("bind", "diff").Exits(1).Stdout, "stricter; it hurts none of 20000 stored objects")
+
+	sync := func(flags ...string) cost {
+		return measure(e, e.Command(append([]string{"bind", "sync", "--yes"}, flags...)...))
+	}
+	var check, get cost
+	for range rounds {
+		get = get.best(measure(e, kubectl(e, "get", "grpcroutes", "-A", "-o", "json")))
+		check = check.best(sync("--allow-stricter", "--dry-run=client"))
+	}
+	ratio("check 20,000 GRPCRoutes, to kubectl get -A -o json", check, get, 1)
+	figure("MB of that check", check.megabytes, 150)
+
+	upgrade := sync("--allow-stricter")
+	ratio("the whole sync, which checks them twice", upgrade, get, 1)
+	figure("MB of that sync", upgrade.megabytes, 150)
+	publish("v1.3.0")
+	figure("MB of the sync back, with its backup", sync("--allow-breaking").megabytes, 150)
+}
+
+const grpcRoute = `{apiVersion: gateway.networking.k8s.io/v1, kind: GRPCRoute, metadata: {namespace: default, name: route-%[1]d}, spec: {
+  parentRefs: [{name: gateway}], hostnames: [grpc%[1]d.example.com], rules: [
+    {matches: [{method: {service: shop.Cart, method: Add}}], backendRefs: [{name: cart, port: 50051}]},
+    {matches: [{headers: [{name: canary, value: "true"}]}], backendRefs: [{name: canary, port: 50051}]}]}}`

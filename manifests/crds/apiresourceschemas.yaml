@@ -126,7 +126,7 @@ spec:
                     properties:
                       conversionReviewVersions: {type: array, items: {type: string}}
                       clientConfig:
-                        description: A Service cannot be named, since it would not exist in the clusters that bind.
+                        description: As in kcp, this has no Service. The annotation kubectl-machines.dev/crd can name one.
                         type: object
                         required: [url]
                         properties:

@@ -5,7 +5,6 @@ package bind
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -19,14 +18,20 @@ import (
 
 // Options are the user's choices.
 type Options struct {
-	Adopt              bool
+	Adopt         bool
+	AllowStricter bool
+	// AllowBreaking includes AllowStricter.
 	AllowBreaking      bool
 	AllowConversionURL bool
+	// Backup is the file for the objects of CRDs that break. If it is empty, one is chosen.
+	Backup string
 	// AssumeSuspended allows changes to what Flux, Argo CD or Helm manages.
 	AssumeSuspended bool
 	// KCP says whether the cluster is a real kcp. Nil asks the cluster.
 	KCP         *bool
 	Concurrency int
+	// Note tells the user something while the plan runs.
+	Note func(string)
 	// Connect reaches the provider that an alias stands for. hint is the context that was used before.
 	Connect func(ctx context.Context, alias, hint string) (client *kube.Client, contextName string, err error)
 }
@@ -55,12 +60,15 @@ type planner struct {
 	managers  *kube.Managers
 	crds      *inventory
 	providers map[string]*provider
-	// binders are those of the bindings that can go ahead.
-	binders []*binder
+	// judged are the binders whose CRDs have a verdict, and binders those of them that can go ahead.
+	judged, binders []*binder
 
-	plan                                                        plan.Plan
-	installing, undoing, schemaTasks, exportTasks, bindingTasks []*plan.Task
+	plan plan.Plan
+	// The tasks of each stage.
+	installing, schemaTasks, exportTasks, pruning, undoing, bindingTasks []*plan.Task
 }
+
+const pruneStage = "Delete unused schemas"
 
 func newPlanner(client *kube.Client, options Options) *planner {
 	return &planner{
@@ -73,8 +81,12 @@ func newPlanner(client *kube.Client, options Options) *planner {
 }
 
 func (p *planner) finish() *plan.Plan {
+	if backup := p.backupTask(); backup != nil {
+		p.plan.Add("Save objects", backup)
+	}
 	p.plan.Add("Store schemas", p.schemaTasks...)
 	p.plan.Add("Store exports", p.exportTasks...)
+	p.plan.Add(pruneStage, p.pruning...)
 	p.plan.Add("Undo what stopped halfway", p.undoing...)
 	p.plan.Add("Bind", p.bindingTasks...)
 	if !p.plan.HasWork() {
@@ -87,6 +99,15 @@ func (p *planner) finish() *plan.Plan {
 		p.plan.Stages = slices.Insert(p.plan.Stages, 0, plan.Stage{Name: "Install " + kcp.Group, Tasks: p.installing})
 	}
 	return &p.plan
+}
+
+// finishBinding is finish for the commands that bind. A run that has work for a mirror's binding also prunes
+// mirrored schemas. It does so before it binds, so that a rerun after a kill still has that work.
+func (p *planner) finishBinding(ctx context.Context) *plan.Plan {
+	if slices.ContainsFunc(p.binders, func(b *binder) bool { return b.mirror != nil && b.task.Runnable() }) {
+		p.pruning = p.planPruning(ctx, rules.MirroredSchema, "", nil)
+	}
+	return p.finish()
 }
 
 func (p *planner) refuseManaged(ctx context.Context, object metav1.Object, target plan.Target) error {
@@ -105,7 +126,7 @@ func Apply(ctx context.Context, client *kube.Client, objects Objects, options Op
 	}
 	p.plan.Add("Read", objects.Unusable...)
 	if onKCP {
-		return p.planForKCP(ctx, objects)
+		return p.planForKCP(ctx, objects, nil), nil
 	}
 	p.storeSchemas(ctx, objects.Schemas)
 	for _, export := range objects.Exports {
@@ -115,7 +136,7 @@ func Apply(ctx context.Context, client *kube.Client, objects Objects, options Op
 		live, err := p.bindings.Find(ctx, "", wanted.Name)
 		p.bind(ctx, &binder{wanted: wanted, live: live}, err)
 	}
-	return p.finish(), nil
+	return p.finishBinding(ctx), nil
 }
 
 // Request is a binding that the command line asks for.
@@ -123,7 +144,7 @@ type Request struct {
 	Name   string
 	Export kcp.ExportRef
 	// Claims are answers to the export's claims. Earlier answers to others stay.
-	Claims map[schema.GroupResource]kcp.ClaimState
+	Claims Answers
 }
 
 // Bind plans to bind one export. Unlike Apply it stores no binding for an export that is absent.
@@ -135,15 +156,14 @@ func Bind(ctx context.Context, client *kube.Client, request Request, options Opt
 		return nil, err
 	}
 	if onKCP {
-		wanted.Spec.PermissionClaims = answer(nil, nil, request.Claims)
-		return p.planForKCP(ctx, Objects{Bindings: []*kcp.Binding{wanted}})
+		return p.planForKCP(ctx, Objects{Bindings: []*kcp.Binding{wanted}}, request.Claims), nil
 	}
 	live, err := p.bindings.Find(ctx, "", request.Name)
 	if live != nil {
 		wanted.Spec.PermissionClaims = live.Spec.PermissionClaims
 	}
 	p.bind(ctx, &binder{wanted: wanted, live: live, answers: request.Claims, needsExport: true}, err)
-	return p.finish(), nil
+	return p.finishBinding(ctx), nil
 }
 
 // Sync plans to bring the named bindings, or all, up to date.
@@ -159,7 +179,7 @@ func Sync(ctx context.Context, client *kube.Client, names []string, options Opti
 	if err := p.sync(ctx, names); err != nil {
 		return nil, err
 	}
-	return p.finish(), nil
+	return p.finishBinding(ctx), nil
 }
 
 func (p *planner) sync(ctx context.Context, names []string) error {
@@ -171,7 +191,7 @@ func (p *planner) sync(ctx context.Context, names []string) error {
 		if !slices.ContainsFunc(all, func(b *kcp.Binding) bool { return b.Name == name }) {
 			p.bindingTasks = append(p.bindingTasks, &plan.Task{
 				Step:    plan.Step{Target: p.bindings.Target("", name), Action: plan.Bind},
-				Problem: plan.Failf("NotFound", "there is no such binding").Thenf("see `kubectl machines bind list`"),
+				Problem: plan.Failf(notFound, "there is no such binding").Thenf("see `kubectl machines bind list`"),
 			})
 		}
 	}
@@ -188,49 +208,4 @@ func (a apis) allBindings(ctx context.Context, selector string) ([]*kcp.Binding,
 		return nil, err
 	}
 	return a.bindings.List(ctx, "", selector)
-}
-
-// Difference is a CRD as it is and as a sync would leave it. Live is nil if it is absent.
-type Difference struct{ Live, Wanted *rules.CRD }
-
-// Diff returns what Sync would do to CRDs. The plan holds its problems and warnings, and is not for running.
-func Diff(ctx context.Context, client *kube.Client, names []string, options Options) ([]Difference, *plan.Plan, error) {
-	options.AllowBreaking, options.AllowConversionURL, options.AssumeSuspended = true, true, true
-	p := newPlanner(client, options)
-	onKCP, err := p.open(ctx, nil)
-	if err == nil && onKCP {
-		err = notOnKCP("keeps no CRDs in a workspace", "see `kubectl get apibindings`")
-	}
-	if err == nil {
-		err = p.sync(ctx, names)
-	}
-	if err != nil {
-		return nil, nil, fmt.Errorf("compare the bindings: %w", err)
-	}
-	var differences []Difference
-	for _, binder := range p.binders {
-		for _, resource := range binder.resources {
-			if resource.changes() {
-				differences = append(differences, Difference{Live: ours(resource.live), Wanted: ours(resource.wanted)})
-			}
-		}
-	}
-	return differences, p.finish(), nil
-}
-
-// ours returns the part of a CRD that a sync sets.
-func ours(crd *rules.CRD) *rules.CRD {
-	if crd == nil {
-		return nil
-	}
-	part := &rules.CRD{ObjectMeta: metav1.ObjectMeta{Name: crd.Name}, Spec: crd.Spec}
-	for key, value := range rules.OwnerOf(crd).Annotations() {
-		if value != "" {
-			metav1.SetMetaDataAnnotation(&part.ObjectMeta, key, value)
-		}
-	}
-	if approval := crd.Annotations[rules.Approval]; approval != "" {
-		metav1.SetMetaDataAnnotation(&part.ObjectMeta, rules.Approval, approval)
-	}
-	return part
 }

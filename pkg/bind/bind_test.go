@@ -210,13 +210,58 @@ func TestOurCRDsHoldTheRules(t *testing.T) {
 
 func TestTheDocumentedRightsAreEnough(t *testing.T) {
 	c := newCluster(t)
+	c.group = "example.com" // As in the documented role.
 	publisher, binder := "--as="+c.DocumentedUser("bind publish"), "--as="+c.DocumentedUser("bind")
-	c.bind("publish", "documented", "-f", c.file(c.crd("widgets")), publisher).Exits(0)
+	publish := func(crd *object) { c.bind("publish", "documented", "-f", c.file(crd), publisher).Exits(0) }
+	for _, right := range []string{"list secrets -A", "get secrets -A", "patch clusterrolebindings", "patch deployments -A", "list pods -A"} {
+		c.kubectl(args("auth can-i "+right, binder)...).Exits(1)
+	}
+
+	publish(versions(c.crd("widgets"), larger, "v1alpha1"))
 	c.refused(args("apiexport documented --as", c.User("{apiGroups: ['*'], resources: ['*'], verbs: [get, list, create, patch]}")), "verb bind")
 	c.refused(args("apiexport documented --as", c.User()), "Forbidden")
 	c.bind("apiexport", "documented", binder).Exits(0)
-	c.Run("bind", "list", binder).Exits(0)
+	c.add(with(c.widget("v1alpha1", "a"), "spec.shape", "round"))
+
+	c.Ensure(service("default", "documented", "{ports: [{port: 443}]}"))
+	c.bind("publish", "converted", "-f", c.file(convertedAt(c.crd("gadgets"), "{service: {namespace: default, name: documented}}")), publisher).Exits(0)
+	c.bind("apiexport", "converted", binder).Exits(0)
+	c.bind("remove", "converted", binder).Exits(0)
+
+	publish(c.crd("widgets")) // It takes a check, a backup and a rewrite.
+	c.Run("bind", "diff", binder).Exits(1)
+	c.bind("sync", "--allow-breaking", binder).Exits(0).Says("Widget a: loses .spec.shape", "Backup: ")
+	testenv.Equal(t, "the list", c.problem(binder), "<none>")
 	c.bind("remove", "documented", "--delete-data", binder).Exits(0)
+
+	c.Run("bind", "exports", publisher).Exits(0)
+	for _, name := range args("documented converted") {
+		c.bind("unpublish", name, publisher).Exits(0)
+	}
+	testenv.Equal(t, "schemas", c.All(schemaKind), nil)
+}
+
+func TestTypos(t *testing.T) {
+	c := newCluster(t)
+	provider := c.withProvider(t)
+	provider.publish("widgets", c.crd("widgets"))
+	c.bind("apiexport", "provider:widgets").Exits(0)
+
+	for command, advice := range map[string]string{
+		"apiexport provdier:widgets":                             `the nearest is "provider"`,
+		"apiexport widgets":                                      "there is no APIExport widgets",
+		"apiexport provdier:widgets --provider-context=provider": "that is the same export",
+	} {
+		output := c.bind(args(command)...).Exits(1).Has("APIBinding widgets failed ReferenceImmutable").Says(advice, "bind sync widgets")
+		testenv.Lacks(t, output.Stderr, "bind remove")
+	}
+
+	wrongContext := c.Run("bind", "remove", "widgets", "--context=provider").Exits(0)
+	wrongContext.Says(`there is no APIBinding widgets in context "provider"`, "nothing was removed", "--context")
+	testenv.Lacks(t, wrongContext.Stderr, "Nothing to do")
+	c.bind("remove", "widgts").Exits(0).Has("APIBinding widgts unchanged").Says("Its bindings are: widgets")
+	c.refused(args("unpublish widgets"), "NotFound", "--context")
+	c.refused(args("unpublish widgets.from.provider"), "a mirror of provider:widgets")
 }
 
 func TestAnotherGroupThatIsBrokenIsNotInTheWay(t *testing.T) {

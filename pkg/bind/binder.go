@@ -22,8 +22,9 @@ type binder struct {
 	adopt       bool
 	// live is nil until the binding exists.
 	wanted, live *kcp.Binding
-	answers      map[schema.GroupResource]kcp.ClaimState
+	answers      Answers
 	needsExport  bool
+	task         *plan.Task
 
 	provider *provider
 	mirror   *kcp.Export
@@ -38,12 +39,13 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 	b.apis, b.concurrency, b.adopt = p.apis, p.Concurrency, p.Adopt
 	ref := b.wanted.Spec.Reference.Export
 	task := &plan.Task{Step: plan.Step{Target: p.bindings.Target("", b.wanted.Name), Action: plan.Bind, Detail: "export " + ref.String()}, Problem: readErr}
-	p.bindingTasks = append(p.bindingTasks, task)
+	b.task, p.bindingTasks = task, append(p.bindingTasks, task)
 	if task.Problem == nil {
 		task.Problem = p.examine(ctx, b)
 	}
 	failure, recorded := errors.AsType[*fault](task.Problem)
 	if task.Problem != nil && !recorded {
+		task.Record = b.recordBehind(task.Problem)
 		return
 	}
 	// A mirror follows only an export that was bound, except that the webhook needs a first one.
@@ -69,6 +71,9 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 		if resource.changes() {
 			task.Along = append(task.Along, resource.step(p.client.CRDs().Target("", resource.wanted.Name)))
 		}
+		if file := resource.earlierBackup(); file != "" {
+			p.plan.Warn("a run that stopped has saved the objects of " + resource.live.Name + " in " + file + "; restore from that file")
+		}
 	}
 	if claims := b.claimsValid(); claims.Status == metav1.ConditionFalse {
 		p.plan.Warn("APIBinding " + b.wanted.Name + ": " + claims.Message)
@@ -77,7 +82,7 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 		slices.ContainsFunc(b.resources, (*resource).pending) || !b.settled(nil) {
 		task.Do = b.run
 		task.Check = func(ctx context.Context) error {
-			return b.check(ctx, slices.ContainsFunc(task.Needs, (*plan.Task).Runnable))
+			return b.check(ctx, slices.ContainsFunc(b.offer.tasks(), (*plan.Task).Runnable))
 		}
 	}
 }
@@ -85,9 +90,8 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 // examine finds all that would stop the binding, before anything is written.
 func (p *planner) examine(ctx context.Context, b *binder) error {
 	if b.live != nil {
-		if bound := b.live.Spec.Reference.Export; bound != b.wanted.Spec.Reference.Export {
-			return plan.Failf("ReferenceImmutable", "it exists, and binds %s", bound).
-				Thenf("choose another name, or `kubectl machines bind remove %s` first, which keeps the data", b.live.Name)
+		if b.live.Spec.Reference != b.wanted.Spec.Reference {
+			return p.refuseOtherReference(ctx, b)
 		}
 		if b.live.DeletionTimestamp != nil {
 			return plan.Skipf("Terminating", "it is being deleted").Thenf("wait until it is gone, then %s", plan.RunAgain)
@@ -105,7 +109,7 @@ func (p *planner) examine(ctx context.Context, b *binder) error {
 	}
 
 	for i, source := range b.offer.schemas {
-		b.resources = append(b.resources, &resource{index: i, schema: source, wanted: rules.CRDOf(source.object)})
+		b.resources = append(b.resources, &resource{index: i, schema: source, wanted: rules.CRDOf(source.object), verdict: Safe})
 	}
 	slices.SortFunc(b.resources, func(a, b *resource) int { return cmp.Compare(a.wanted.Name, b.wanted.Name) })
 	existing, err := p.crds.around(ctx, b.outlines())
@@ -119,6 +123,23 @@ func (p *planner) examine(ctx context.Context, b *binder) error {
 		return err
 	}
 	return p.examineResources(ctx, b)
+}
+
+// refuseOtherReference answers a binding that exists for another export. That is more often a typo than a wish
+// to replace the binding, so it first looks whether the other export is there at all.
+func (p *planner) refuseOtherReference(ctx context.Context, b *binder) error {
+	name, bound := b.live.Name, b.live.Spec.Reference.Export
+	probe := &binder{wanted: b.wanted, needsExport: true}
+	if err := p.findOffer(ctx, probe); err != nil {
+		return plan.Failf(referenceImmutable, "it binds %s, and %s cannot be bound: %s", bound, b.wanted.Spec.Reference.Export, err.Error()).
+			Thenf("check the spelling; to bring the binding up to date, run `kubectl machines bind sync %s`", name)
+	}
+	problem := plan.Failf(referenceImmutable, "it exists, and binds %s", bound)
+	if probe.identity == b.pinnedIdentity() {
+		return problem.Thenf("that is the same export; to bring the binding up to date, run `kubectl machines bind sync %s`", name)
+	}
+	return problem.Thenf("give the new binding another name; or, to replace this one, "+
+		"first run `kubectl machines bind remove %s`, which keeps the data", name)
 }
 
 func (b *binder) outlines() []rules.Resource {
@@ -168,10 +189,10 @@ func (b *binder) conflicts(existing []rules.Existing) error {
 		return nil
 	}
 	next := "remove or rename one of the two"
-	switch first := conflicts[0]; {
-	case first.Holder != "":
-		next = fmt.Sprintf("publish it under other names; or, if %s is no longer needed, `kubectl machines bind remove %[1]s` keeps its data, and --adopt then takes that over", first.Holder)
-	case first.Adoptable:
+	switch clash := conflicts[0]; {
+	case clash.Holder != "":
+		next = fmt.Sprintf("publish it under other names; or, if %s is no longer needed, `kubectl machines bind remove %[1]s` keeps its data, and --adopt then takes that over", clash.Holder)
+	case clash.Adoptable:
 		next = "add --adopt to take it over, with its objects"
 	}
 	return bindingFault(plan.Failf(namingConflicts, "%s", plan.Listed(rules.Messages(conflicts), "; ")).Thenf("%s", next))
@@ -179,7 +200,7 @@ func (b *binder) conflicts(existing []rules.Existing) error {
 
 // examineResources checks each CRD that would be written, and reports all their problems together.
 func (p *planner) examineResources(ctx context.Context, b *binder) error {
-	var faults, refusals plan.Problems
+	var faults plan.Problems
 	checked := map[schema.GroupVersion]bool{}
 	for _, r := range b.resources {
 		switch {
@@ -193,12 +214,20 @@ func (p *planner) examineResources(ctx context.Context, b *binder) error {
 				continue
 			}
 			faults.Add(p.refuseShadowed(ctx, r, checked))
-			refusals.Add(p.refuseUnsafe(ctx, r))
 		}
 	}
 	if len(faults) > 0 {
 		return bindingFault(faults)
 	}
+
+	p.judged = append(p.judged, b)
+	var refusals plan.Problems
+	for _, r := range b.resources {
+		if r.changes() {
+			refusals.Add(p.refuseUnsafe(ctx, r))
+		}
+	}
+	refusals.Add(p.refuseWithoutConsent(b))
 	return refusals.Err()
 }
 
@@ -219,40 +248,20 @@ func (p *planner) refuseShadowed(ctx context.Context, r *resource, checked map[s
 	return nil
 }
 
-// refuseUnsafe returns what only the user can allow. It is no state of the binding, and is not recorded.
+// refuseUnsafe judges one CRD, and returns what stands in its way besides a missing flag for the verdict.
 func (p *planner) refuseUnsafe(ctx context.Context, r *resource) error {
 	var refusals plan.Problems
-	name := r.wanted.Name
 	if r.schema.object.Spec.NameValidation == "PathSegmentName" {
-		p.plan.Warn(name + " asks for PathSegmentName, which only kcp has: its objects' names have to be DNS subdomains")
+		p.plan.Warn(r.wanted.Name + " asks for PathSegmentName, which only kcp has: its objects' names have to be DNS subdomains")
 	}
-	if url := conversionURL(r.wanted); url != "" && url != conversionURL(r.live) {
-		p.plan.Warn(fmt.Sprintf("the API server will send objects of %s to %s, and cannot read them in other versions while that is down", name, url))
-		if !p.AllowConversionURL {
-			refusals.Add(plan.Failf("ConversionURL", "%s has its objects converted at %s", name, url).Thenf("add --allow-conversion-url if you trust that address"))
-		}
-	}
+	refusals.Add(p.refuseWebhook(ctx, r))
 	if r.live == nil {
 		return refusals.Err()
 	}
-	refusals.Add(p.refuseManaged(ctx, r.live, p.client.CRDs().Target("", name)))
-	r.upgrade = rules.Compare(r.live, r.wanted)
-	for _, version := range r.upgrade.Unserved {
-		p.plan.Warn(fmt.Sprintf("clients can no longer use version %s of %s", version, name))
-	}
-	switch changes := plan.Listed(r.upgrade.Breaking, "; "); {
-	case len(r.upgrade.Impossible) > 0:
-		refusals.Add(plan.Failf("ImpossibleChange", "%s: %s, which Kubernetes does not allow", name, plan.Listed(r.upgrade.Impossible, "; ")).
-			Thenf("have it published under another plural, and move the objects over"))
-	case changes == "":
-	case p.AllowBreaking:
-		p.plan.Warn("a breaking change to " + name + ": " + changes)
-	case len(r.upgrade.Dropped) > 0:
-		refusals.Add(plan.Failf("BreakingChange", "%s: %s", name, changes).
-			Thenf("save the objects with `kubectl get %s -A -o yaml`, then add --allow-breaking, which first rewrites each as %s", name, storageVersion(r.wanted)))
-	default:
-		refusals.Add(plan.Failf("BreakingChange", "%s: %s", name, changes).
-			Thenf("save the objects with `kubectl get %s -A -o yaml`, then add --allow-breaking", name))
-	}
+	// A label that the project ships, such as app.kubernetes.io/instance, is no sign of another manager.
+	_, foreign := rules.Published(r.live).Split(r.live)
+	refusals.Add(p.refuseManaged(ctx, &foreign, p.client.CRDs().Target("", r.live.Name)))
+	refusals.Add(p.judge(ctx, r))
+	p.warnOfUpgrade(r)
 	return refusals.Err()
 }

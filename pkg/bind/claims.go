@@ -13,6 +13,23 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// Answers say which of an export's claims the user accepts, and which not.
+type Answers map[schema.GroupResource]kcp.ClaimState
+
+func (a Answers) resources() []schema.GroupResource {
+	return slices.SortedFunc(maps.Keys(a), func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) })
+}
+
+func resourceOf(key kcp.ClaimKey) schema.GroupResource {
+	return schema.GroupResource{Group: key.Group, Resource: key.Resource}
+}
+
+// decisionOn answers exactly what a claim asks.
+func decisionOn(claim kcp.Claim, state kcp.ClaimState) kcp.Decision {
+	selector := cmp.Or(claim.DefaultSelector, &kcp.Selector{MatchAll: true})
+	return kcp.Decision{Claim: kcp.Claim{ClaimKey: claim.ClaimKey, Verbs: claim.Verbs}, Selector: *selector, State: state}
+}
+
 // withAnswers returns the wanted binding with the answers from the command line.
 func (b *binder) withAnswers() *kcp.Binding {
 	var claims []kcp.Claim
@@ -25,22 +42,15 @@ func (b *binder) withAnswers() *kcp.Binding {
 }
 
 // answer sets the state of claims. A new answer is for exactly what the export asks.
-func answer(decisions []kcp.Decision, claims []kcp.Claim, answers map[schema.GroupResource]kcp.ClaimState) []kcp.Decision {
+func answer(decisions []kcp.Decision, claims []kcp.Claim, answers Answers) []kcp.Decision {
 	decisions = slices.Clone(decisions)
-	byName := func(a, b schema.GroupResource) int { return cmp.Compare(a.String(), b.String()) }
-	for _, resource := range slices.SortedFunc(maps.Keys(answers), byName) {
-		about := func(claim kcp.Claim) bool {
-			return claim.Group == resource.Group && claim.Resource == resource.Resource
-		}
-		decision := kcp.Decision{
-			Claim:    kcp.Claim{ClaimKey: kcp.ClaimKey{Group: resource.Group, Resource: resource.Resource}, Verbs: []string{"*"}},
-			Selector: kcp.Selector{MatchAll: true},
-			State:    answers[resource],
-		}
+	for _, resource := range answers.resources() {
+		about := func(claim kcp.Claim) bool { return resourceOf(claim.ClaimKey) == resource }
+		claim := kcp.Claim{ClaimKey: kcp.ClaimKey{Group: resource.Group, Resource: resource.Resource}, Verbs: []string{"*"}}
 		if i := slices.IndexFunc(claims, about); i >= 0 {
-			decision.ClaimKey, decision.Verbs = claims[i].ClaimKey, claims[i].Verbs
-			decision.Selector = *cmp.Or(claims[i].DefaultSelector, &decision.Selector)
+			claim = claims[i]
 		}
+		decision := decisionOn(claim, answers[resource])
 		if i := slices.IndexFunc(decisions, func(d kcp.Decision) bool { return about(d.Claim) }); i >= 0 {
 			decisions[i].State = decision.State
 		} else {
@@ -69,7 +79,7 @@ func (b *binder) claimsValid() kcp.Condition {
 	}
 	switch {
 	case len(unknown) > 0:
-		return kcp.False("InvalidPermissionClaims", kcp.SeverityError, "it accepts a claim that the export does not make, on "+plan.Listed(unknown, ", "))
+		return kcp.False(invalidClaims, kcp.SeverityError, "it accepts a claim that the export does not make, on "+plan.Listed(unknown, ", "))
 	case len(different) > 0:
 		return kcp.False("PermissionClaimsMismatch", kcp.SeverityWarning, "it accepts other verbs or objects than the export claims, on "+plan.Listed(different, ", "))
 	default:

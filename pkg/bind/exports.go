@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind/compat"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -57,7 +59,13 @@ func (p *planner) storeExport(ctx context.Context, wanted *kcp.Export, mirror bo
 		task.Problem, known.refusal = err, err
 	case do != nil:
 		task.Needs, task.Along = (&offer{export: &entry[kcp.Export]{}, schemas: schemas}).tasks(), write.identity.steps()
-		task.Check, task.Do = write.check, do
+		task.Check = write.check
+		task.Do = func(ctx context.Context) error {
+			if err := do(ctx); err != nil {
+				return err
+			}
+			return p.restorePruned(ctx, schemas)
+		}
 		if write.live != nil && !mirror {
 			p.warnOfBreaking(ctx, write.live, schemas)
 		}
@@ -122,10 +130,17 @@ func (p *planner) warnOfBreaking(ctx context.Context, live *kcp.Export, schemas 
 			p.plan.Warn("APIExport " + live.Name + " drops " + old.Name + "; clusters that have bound it keep it")
 			continue
 		}
-		old.Status.StoredVersions = []string{storageVersion(old)}
-		upgrade := rules.Compare(old, after[old.Name])
-		if changes := slices.Concat(upgrade.Impossible, upgrade.Breaking); len(changes) > 0 {
-			p.plan.Warn("bindings will refuse this change to " + old.Name + ": " + plan.Listed(changes, "; "))
+		old.Status.StoredVersions = []string{rules.StorageVersion(old)}
+		warn := func(text string, changes []string) {
+			p.plan.Warn(fmt.Sprintf(text, old.Name) + quoted(first(changes, namedInARefusal, "change")))
+		}
+		switch upgrade := compat.Compare(old, after[old.Name]); {
+		case len(upgrade.Impossible) > 0:
+			warn("bindings cannot follow this change to %s:", upgrade.Impossible)
+		case len(upgrade.Breaking) > 0:
+			warn("bindings will need --allow-breaking for this change to %s:", upgrade.Breaking)
+		case len(upgrade.Stricter) > 0:
+			warn("bindings will need --allow-stricter for this change to %s, and objects that pass it:", upgrade.Stricter)
 		}
 	}
 }
@@ -212,7 +227,7 @@ func mergeMetadata(patch *kube.Patch, wanted metav1.Object) *kube.Patch {
 }
 
 func changedSincePlan(target plan.Target) error {
-	return plan.Failf("Conflict", "%s was changed after the plan was made", target).Thenf(plan.RunAgain)
+	return plan.Failf(conflict, "%s was changed after the plan was made", target).Thenf(plan.RunAgain)
 }
 
 func hasReason(err error, reasons ...string) bool {

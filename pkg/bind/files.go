@@ -2,7 +2,11 @@ package bind
 
 import (
 	"cmp"
+	"fmt"
 	"io"
+	"maps"
+	"regexp"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
@@ -123,6 +127,9 @@ func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, l
 	if err != nil {
 		return err
 	}
+	if err := refuseUnquotedNames(item.Object, "", positions); err != nil {
+		return err
+	}
 	object, err := convert(written)
 	if err != nil {
 		return plan.Failf("InvalidFile", "%s: %w", item.Where, err).Thenf("write the claim in v1alpha2, with verbs and a label selector")
@@ -137,9 +144,36 @@ func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, l
 	return nil
 }
 
-// ReadCRDs reads the CRDs of files, and passes over other kinds, such as those of a release's bundle.
+// refuseUnquotedNames refuses what the API server would: a required field such as y or on, which YAML reads as true.
+// Taking the name as typed would not do, since the field's own key has become "true".
+func refuseUnquotedNames(value any, path string, positions manifest.Positions) error {
+	var problems plan.Problems
+	switch value := value.(type) {
+	case []any:
+		for i, member := range value {
+			problems.Add(refuseUnquotedNames(member, fmt.Sprintf("%s[%d]", path, i), positions))
+		}
+	case map[string]any:
+		for _, key := range slices.Sorted(maps.Keys(value)) {
+			isData := slices.Contains([]string{"default", "example", "enum"}, key) && !strings.HasSuffix(path, ".properties")
+			if !isData {
+				problems.Add(refuseUnquotedNames(value[key], strings.TrimPrefix(path+"."+key, "."), positions))
+			}
+		}
+	case bool, int64, float64:
+		if requiredName.MatchString(path) {
+			problems.Add(plan.Failf("InvalidFile", "%s: YAML reads the name of a required field as %v, not as text", positions.Of(path), value).
+				Thenf(`put names such as "y", "n", "on" and "no" in quotes, both in required and in properties`))
+		}
+	}
+	return problems.Err()
+}
+
+var requiredName = regexp.MustCompile(`(?i)\.required(\[\d+\])?$`)
+
+// ReadCRDs reads the CRDs of files, and names the objects of other kinds, such as those of a release's bundle.
 // An export is published whole, so any problem is an error.
-func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others int, err error) {
+func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others []string, err error) {
 	items, problems := manifest.Items(paths, stdin)
 	seen := map[plan.Target]manifest.Item{}
 	for _, item := range items {
@@ -147,7 +181,7 @@ func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others int, e
 		first, repeated := seen[target]
 		switch version := item.Text("apiVersion"); {
 		case target.Kind != "CustomResourceDefinition":
-			others++
+			others = append(others, target.String())
 		case repeated:
 			problems.Add(refuseDiffering([]manifest.Item{first, item}))
 		case !strings.EqualFold(version, "apiextensions.k8s.io/v1"):
@@ -157,7 +191,9 @@ func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others int, e
 			crd := &rules.CRD{}
 			positions, err := item.Decode(crd)
 			problems.Add(err)
-			if crd.Spec.Scope = scopeOf(crd.Spec.Scope); crd.Spec.Scope == "" && err == nil {
+			problems.Add(refuseUnquotedNames(item.Object, "", positions))
+			crd.Spec.Scope = scopeOf(crd.Spec.Scope)
+			if crd.Spec.Scope == "" && err == nil {
 				problems.Add(plan.Failf("InvalidFile", "%s: spec.scope has to be Namespaced or Cluster", positions.Of("spec.scope")).Thenf("mend the file"))
 			}
 			crds = append(crds, crd)

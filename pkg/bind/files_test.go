@@ -20,6 +20,8 @@ func TestBadSchemas(t *testing.T) {
 		"the plugin itself relies on":      inGroup("apis.kcp.io"),
 		"etcd stores at most":              versions(c.crd("widgets"), "size: {type: integer, description: "+strings.Repeat("x", 1_700_000)+"}", "v1"),
 		"100%s":                            versions(c.crd("widgets"), "size: {type: '100%s'}", "v1"),
+		"metadata.labels":                  with(c.crd("widgets"), "metadata.labels", "{team: 'not a value'}"),
+		"caBundle":                         convertedAt(c.crd("widgets"), "{url: 'https://127.0.0.1:1', caBundle: eA==}"),
 		"ClientConfig":                     with(c.crd("widgets"), "spec.conversion", "{strategy: Webhook, webhook: {conversionReviewVersions: [v1]}}"),
 	} {
 		c.Proxy.Reset()
@@ -27,6 +29,31 @@ func TestBadSchemas(t *testing.T) {
 		testenv.Contains(t, output.Stdout+output.Stderr, cause)
 		testenv.Equal(t, "writes", c.Proxy.Writes(), nil)
 	}
+}
+
+func TestAnUnquotedNameThatYAMLTakesForTrue(t *testing.T) {
+	c := newCluster(t)
+	write := func(y string) string {
+		return testenv.WriteFile(t, "points.yaml", fmt.Sprintf(`apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata: {name: points.%[1]s}
+spec: {group: %[1]s, scope: Cluster, names: {plural: points, kind: Point}, versions: [{name: v1, served: true, storage: true,
+  schema: {openAPIV3Schema: {type: object, properties: {spec: {type: object,
+    required: [x, %[2]s],
+    properties: {x: {type: integer}, %[2]s: {type: integer}, required: {type: boolean, default: true}}}}}}}]}`, c.group, y))
+	}
+	for _, name := range args("y on No 010") {
+		c.refused(args("publish points -f", write(name)), "points.yaml:6", "in quotes")
+	}
+	c.kubectl("create", "--dry-run=server", "-f", write("y")).Exits(1)
+	c.bind("publish", "points", "-f", write(`"y"`)).Exits(0)
+	c.bind("apiexport", "points").Exits(0)
+	c.add(apiserver.Parse(`{apiVersion: %s/v1, kind: Point, metadata: {name: a}, spec: {x: 1, "y": 2}}`, c.group))
+}
+
+func TestWhatIsNoCRDIsNamed(t *testing.T) {
+	c := newCluster(t)
+	c.publish("parts", c.crd("widgets"), service("default", "hook", "{}"), binding("parts")).Says("not a CRD: Service hook, APIBinding parts")
 }
 
 func TestABuiltInGroupIsRefused(t *testing.T) {
@@ -92,10 +119,10 @@ func TestUpstreamObjects(t *testing.T) {
 
 func TestThirdPartyCRDs(t *testing.T) {
 	path := func(name string) string { return testenv.Data(t, "bind", "third-party-crds", name+".yaml") }
-	tekton := path("tekton-resolutionrequests")
 	c := newCluster(t)
-	c.refused(args("publish tekton -f", tekton), "is the Service tekton-pipelines/tekton-pipelines-webhook")
-	for _, name := range args("prometheus-thanosrulers gateway-referencegrants") {
+	c.Ensure(apiserver.Parse("{apiVersion: v1, kind: Namespace, metadata: {name: tekton-pipelines}}"))
+	c.Ensure(service("tekton-pipelines", "tekton-pipelines-webhook", "{ports: [{port: 443}]}"))
+	for _, name := range args("prometheus-thanosrulers gateway-referencegrants tekton-resolutionrequests") {
 		c.bind("publish", name, "-f", path(name)).Exits(0)
 		c.bind("apiexport", name).Exits(0)
 		crds, err := apiserver.ParseFile(path(name))

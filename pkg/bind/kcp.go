@@ -1,9 +1,11 @@
 package bind
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -35,8 +37,8 @@ func (p *planner) detectKCP(ctx context.Context, bindings []*kcp.Binding) (bool,
 	if apierrors.IsForbidden(err) && len(bindings) > 0 {
 		// kcp's admission gives itself away, even in a dry run.
 		probe := &kcp.Binding{ObjectMeta: metav1.ObjectMeta{GenerateName: "probe-"}, Spec: kcp.BindingSpec{Reference: bindings[0].Spec.Reference}}
-		if api, body, err := p.forKCP(ctx, probe); err == nil {
-			if admitted, err := api.DryRun().Create(ctx, body); err == nil {
+		if api, err := bindingsOnKCP(ctx, p.client); err == nil {
+			if admitted, err := api.create(ctx, api.DryRun(), probe); err == nil {
 				return slices.Contains(admitted.Finalizers, kcp.Finalizer), nil
 			}
 		}
@@ -44,32 +46,13 @@ func (p *planner) detectKCP(ctx context.Context, bindings []*kcp.Binding) (bool,
 	return false, plan.Failf("UnsureOfKCP", "cannot tell whether this is a real kcp: %w", err).Thenf("add --kcp=true or --kcp=false")
 }
 
-// kcpBinding is what both versions of a binding share.
-type kcpBinding struct {
-	metav1.ObjectMeta `json:"metadata"`
-	Spec              struct {
-		Reference kcp.Reference `json:"reference"`
-	} `json:"spec"`
-	Status struct {
-		Phase      string         `json:"phase"`
-		Conditions kcp.Conditions `json:"conditions"`
-	} `json:"status"`
-}
-
-// forKCP returns the API and the binding in the newest version that is served.
-func (a apis) forKCP(ctx context.Context, binding *kcp.Binding) (kube.API[kcpBinding], metav1.Object, error) {
-	if served, err := a.bindings.Served(ctx); served || err != nil {
-		binding.TypeMeta = metav1.TypeMeta{APIVersion: kcp.V1alpha2, Kind: kcp.BindingKind}
-		return kube.As[kcpBinding](a.bindings), binding, err
-	}
-	old, err := binding.Downgrade()
-	return kube.For[kcpBinding](a.client, schema.FromAPIVersionAndKind(kcp.V1alpha1, kcp.BindingKind), "apibindings"), old, err
-}
-
-// planForKCP only creates bindings and waits. kcp does the rest.
-func (p *planner) planForKCP(ctx context.Context, objects Objects) (*plan.Plan, error) {
+// planForKCP only writes bindings and waits. kcp does the rest.
+func (p *planner) planForKCP(ctx context.Context, objects Objects, answers Answers) *plan.Plan {
 	refuse := func(target plan.Target) {
-		p.exportTasks = append(p.exportTasks, &plan.Task{Step: plan.Step{Target: target, Action: plan.Create}, Problem: notOnKCP("takes its own files as they are", "use `kubectl apply`")})
+		p.exportTasks = append(p.exportTasks, &plan.Task{
+			Step:    plan.Step{Target: target, Action: plan.Create},
+			Problem: notOnKCP("takes its own files as they are", "use `kubectl apply`"),
+		})
 	}
 	for _, schema := range objects.Schemas {
 		refuse(p.schemas.Target("", schema.Name))
@@ -78,62 +61,120 @@ func (p *planner) planForKCP(ctx context.Context, objects Objects) (*plan.Plan, 
 		refuse(p.exports.Target("", export.Name))
 	}
 	for _, binding := range objects.Bindings {
-		task := &plan.Task{Step: plan.Step{Target: p.bindings.Target("", binding.Name), Action: plan.Bind, Detail: "kcp binds " + binding.Spec.Reference.Export.String()}}
-		task.Problem = p.bindOnKCP(ctx, binding, task)
+		detail := "kcp binds " + binding.Spec.Reference.Export.String()
+		task := &plan.Task{Step: plan.Step{Target: p.bindings.Target("", binding.Name), Action: plan.Bind, Detail: detail}}
+		task.Problem = p.bindOnKCP(ctx, &kcpBinder{wanted: binding, answers: answers, note: p.Note}, task)
 		p.bindingTasks = append(p.bindingTasks, task)
 	}
-	return p.finish(), nil
+	return p.finish()
 }
 
-func (p *planner) bindOnKCP(ctx context.Context, binding *kcp.Binding, task *plan.Task) error {
-	api, body, err := p.forKCP(ctx, binding)
-	if err != nil {
+// claimsLag is how long kcp gets to judge a binding's claims. Another controller does that than the one that binds.
+const claimsLag = 3 * time.Second
+
+// kcpBinder plans, and then makes, the changes for one binding on a real kcp.
+type kcpBinder struct {
+	api     kcpAPI
+	wanted  *kcp.Binding
+	answers Answers
+	note    func(string)
+	// live is nil until the binding exists.
+	live *kcpBinding
+	// claimsKnown is set once wanted has the answers, which takes the export's claims.
+	claimsKnown bool
+}
+
+func (p *planner) bindOnKCP(ctx context.Context, b *kcpBinder, task *plan.Task) (err error) {
+	if b.api, err = bindingsOnKCP(ctx, p.client); err != nil {
 		return err
 	}
-	live, err := api.Find(ctx, "", binding.Name)
-	switch {
-	case err != nil:
+	if b.live, err = b.api.Find(ctx, "", b.wanted.Name); err != nil {
 		return err
-	case live == nil:
+	}
+	if b.live != nil && b.live.Spec.Reference != b.wanted.Spec.Reference {
+		return plan.Failf(referenceImmutable, "it exists, and binds %s", b.live.Spec.Reference.Export).
+			Thenf("check the spelling, or choose another name")
+	}
+	if b.live != nil && len(b.wanted.Spec.PermissionClaims) > 0 {
+		p.plan.Warn("APIBinding " + b.wanted.Name + " exists, and keeps its claims; " +
+			"--accept-permission-claim and --reject-permission-claim of `kubectl machines bind apiexport` change them")
+	}
+	if err := p.planClaims(ctx, b); err != nil {
+		return err
+	}
+	if b.bound() && !b.claimsChange() {
+		return b.outcome()
+	}
+	if b.live == nil {
 		task.Check = func(ctx context.Context) error {
-			_, err := api.DryRun().Create(ctx, body)
+			_, err := b.api.create(ctx, b.api.DryRun(), b.wanted)
 			return err
 		}
-	case live.Spec.Reference != binding.Spec.Reference:
-		return plan.Failf("ReferenceImmutable", "it exists, and binds %s", live.Spec.Reference.Export).Thenf("choose another name")
-	case len(binding.Spec.PermissionClaims) > 0:
-		p.plan.Warn("APIBinding " + binding.Name + " exists, and keeps its claims; `kubectl kcp claims` changes them")
 	}
-	if live != nil && live.Status.Phase == kcp.PhaseBound {
-		return live.failure(nil)
-	}
-	task.Do = func(ctx context.Context) (err error) {
-		if live == nil {
-			if live, err = api.Create(ctx, body); err != nil {
-				return err
-			}
-		}
-		err = kube.Await(ctx, func(ctx context.Context) (bool, error) {
-			latest, err := api.Reread(ctx, live)
-			if err == nil {
-				live = latest
-			}
-			return live.Status.Phase == kcp.PhaseBound, err
-		})
-		if err != nil && ctx.Err() != nil {
-			return live.failure(fmt.Errorf("kcp has not bound it, and gives no reason: %w", err))
-		}
-		return err
-	}
+	task.Do = b.run
 	return nil
 }
 
-// failure returns the failing condition as an error, or else the fallback.
-func (b *kcpBinding) failure(fallback error) error {
-	condition, failing := b.Status.Conditions.Failing()
-	if !failing {
-		return fallback
+func (b *kcpBinder) bound() bool { return b.live != nil && b.live.Status.Phase == kcp.PhaseBound }
+
+func (b *kcpBinder) run(ctx context.Context) (err error) {
+	if b.live == nil {
+		if b.live, err = b.api.create(ctx, b.api.API, b.wanted); err != nil {
+			return err
+		}
 	}
-	return plan.Failf(condition.Reason, "kcp reports %s as false, with the reason %s: %s", condition.Type, condition.Reason, condition.Message).
-		Thenf("mend that, then %s", plan.RunAgain)
+	if err := b.await(ctx, b.bound); err != nil {
+		if ctx.Err() != nil {
+			return cmp.Or(b.failure(), fmt.Errorf("kcp has not bound it, and gives no reason: %w", err))
+		}
+		return err
+	}
+	if err := b.writeClaims(ctx); err != nil {
+		return err
+	}
+	if len(b.live.Spec.PermissionClaims) > 0 {
+		deadline := time.Now().Add(claimsLag)
+		if err := b.await(ctx, func() bool { return b.claimsApplied() || time.Now().After(deadline) }); err != nil {
+			return err
+		}
+	}
+	return b.outcome()
+}
+
+// await reads the binding again until the condition holds.
+func (b *kcpBinder) await(ctx context.Context, done func() bool) error {
+	return kube.Await(ctx, func(ctx context.Context) (bool, error) {
+		latest, err := b.api.Reread(ctx, b.live)
+		if err != nil {
+			return false, err
+		}
+		b.live = latest
+		return done(), nil
+	})
+}
+
+// failure returns the condition that says why the binding is not ready, if there is one.
+func (b *kcpBinder) failure() error {
+	condition, failing := b.live.Status.Conditions.Failing()
+	if !failing {
+		return nil
+	}
+	return reported(condition).Thenf("mend that, then %s", plan.RunAgain)
+}
+
+// outcome judges a binding that is bound. kcp calls it ready even if it refuses its claims.
+func (b *kcpBinder) outcome() error {
+	claims := b.live.Status.Conditions.Get(kcp.PermissionClaimsValid)
+	if err := b.failure(); err != nil || claims.Status != metav1.ConditionFalse {
+		return err
+	}
+	if claims.Severity == kcp.SeverityWarning { // Accepting less than is claimed is the user's right.
+		b.note("Warning: " + reported(claims).Error())
+		return nil
+	}
+	return reported(claims).Thenf("answer those claims again with --accept-permission-claim or --reject-permission-claim")
+}
+
+func reported(condition kcp.Condition) *plan.Problem {
+	return plan.Failf(condition.Reason, "kcp reports %s as false, with the reason %s: %s", condition.Type, condition.Reason, condition.Message)
 }

@@ -17,13 +17,17 @@ func alone(t *testing.T) *cluster {
 	return clean(own.New(t))
 }
 
+func (c *cluster) becomeKCP() {
+	c.group = "core.kcp.io"
+	c.install(versions(with(c.crd("logicalclusters"), "spec.names.kind", "LogicalCluster"), usual, "v1alpha1"))
+	c.add(apiserver.Parse(`{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}}`))
+}
+
 // The stand-in for kcp is a LogicalCluster, and a test that writes the binding's status.
 func TestOnKCPOnlyTheBindingIsWritten(t *testing.T) {
 	c := alone(t)
 	c.apply(export("any")).Exits(0).Has("CustomResourceDefinition apibindings.apis.kcp.io done")
-	c.group = "core.kcp.io"
-	c.install(versions(with(c.crd("logicalclusters"), "spec.names.kind", "LogicalCluster"), usual, "v1alpha1"))
-	c.add(apiserver.Parse(`{apiVersion: core.kcp.io/v1alpha1, kind: LogicalCluster, metadata: {name: cluster}}`))
+	c.becomeKCP()
 	report := func(status string) {
 		testenv.Must(t, c.Client.Status().Update(t.Context(), with(c.Get(binding("parts")), "status", status)))
 	}

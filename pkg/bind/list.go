@@ -33,7 +33,7 @@ func ExportNames(ctx context.Context, client *kube.Client) ([]string, error) {
 	return apisOf(client).exports.Names(ctx)
 }
 
-// List returns the bindings. It reads this cluster only, so it compares a remote export's mirror.
+// List returns the bindings. It reads this cluster only, so it knows of a remote export what the last sync has seen.
 func List(ctx context.Context, client *kube.Client, selector string) ([]Summary, error) {
 	a := apisOf(client)
 	bindings, err := a.allBindings(ctx, selector)
@@ -44,47 +44,46 @@ func List(ctx context.Context, client *kube.Client, selector string) ([]Summary,
 	if err != nil {
 		return nil, err
 	}
-	crds, err := client.CRDs().Names(ctx)
-	if err != nil {
-		return nil, err
-	}
-	slices.Sort(crds)
 	byName := map[string]*kcp.Export{}
 	for _, export := range exports {
 		byName[export.Name] = export
 	}
 	summaries := make([]Summary, len(bindings))
+	var settled []*Summary
 	for i, binding := range bindings {
-		summaries[i].Binding = binding
-		summaries[i].Reason, summaries[i].Message = staleness(binding, byName[rules.LocalExport(binding.Spec.Reference.Export)], crds)
+		s := &summaries[i]
+		s.Binding = binding
+		s.Reason, s.Message = staleness(binding, byName[rules.LocalExport(binding.Spec.Reference.Export)])
+		if s.Reason == "" && !ofKCP(binding) {
+			settled = append(settled, s)
+		}
+	}
+	if err := a.findDrift(ctx, settled); err != nil {
+		return nil, err
 	}
 	return summaries, nil
 }
 
+// ofKCP reports whether a real kcp reconciles the binding.
+func ofKCP(binding *kcp.Binding) bool { return slices.Contains(binding.Finalizers, kcp.Finalizer) }
+
 // staleness looks past the status, which is only as fresh as the last run.
-func staleness(binding *kcp.Binding, export *kcp.Export, sortedCRDs []string) (reason, message string) {
+func staleness(binding *kcp.Binding, export *kcp.Export) (reason, message string) {
+	claims := binding.Status.Conditions.Get(kcp.PermissionClaimsValid)
 	switch condition, failing := binding.Status.Conditions.Failing(); {
 	case failing:
 		return condition.Reason, condition.Message
-	case slices.Contains(binding.Finalizers, kcp.Finalizer):
+	case ofKCP(binding) && claims.Severity == kcp.SeverityError:
+		return claims.Reason, claims.Message
+	case ofKCP(binding):
 		return "", ""
 	case binding.Status.Phase != kcp.PhaseBound:
-		return "NeverSynced", "no run has bound it yet"
+		return neverSynced, "no run has bound it yet"
 	case export == nil:
 		return exportNotFound, "its export is gone"
+	case !schemasIn([]*kcp.Export{export}).Equal(boundSchemas(binding)):
+		return exportChanged, "its export has changed"
+	default:
+		return "", ""
 	}
-	var offered, bound []string
-	for _, resource := range export.Spec.Resources {
-		offered = append(offered, resource.Schema)
-	}
-	for _, resource := range binding.Status.BoundResources {
-		if _, exists := slices.BinarySearch(sortedCRDs, resource.CRD()); !exists {
-			return "CRDMissing", "CRD " + resource.CRD() + " is gone"
-		}
-		bound = append(bound, resource.Schema.Name)
-	}
-	if !slices.Equal(slices.Sorted(slices.Values(offered)), slices.Sorted(slices.Values(bound))) {
-		return "ExportChanged", "its export has changed"
-	}
-	return "", ""
 }

@@ -3,6 +3,8 @@ package bind_test
 import (
 	"encoding/json"
 	"fmt"
+	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/faultproxy"
 )
 
 var suite testenv.Suite
@@ -187,6 +190,49 @@ func (c *cluster) refused(args []string, parts ...string) {
 	output := c.bind(args...).Exits(1)
 	testenv.Contains(c.T, output.Stdout+output.Stderr, parts...)
 	testenv.Equal(c.T, "writes", c.Proxy.Writes(), nil)
+}
+
+// behind is refused for a binding that is bound. It may write the status, which then has to say why.
+func (c *cluster) behind(name, reason string, args []string, parts ...string) testenv.Output {
+	c.T.Helper()
+	c.Proxy.Reset()
+	output := c.bind(args...).Exits(1)
+	testenv.Contains(c.T, output.Stderr, parts...)
+	for _, write := range c.Proxy.Writes() {
+		testenv.Contains(c.T, write.String(), "/apibindings/"+name+"/status")
+	}
+	testenv.Equal(c.T, "the reason of BindingUpToDate", c.status(name).Conditions.Get(kcp.BindingUpToDate).Reason, reason)
+	return output
+}
+
+// problem returns what `bind list` has against the only binding.
+func (c *cluster) problem(args ...string) string {
+	c.T.Helper()
+	row := strings.Fields(c.Run(append([]string{"bind", "list", "--no-headers"}, args...)...).Exits(0).Stdout)
+	return row[len(row)-1]
+}
+
+func (c *cluster) kubectl(args ...string) testenv.Output {
+	c.T.Helper()
+	command := exec.CommandContext(c.T.Context(), filepath.Join(c.Assets, "kubectl"), args...)
+	command.Env = []string{"KUBECONFIG=" + c.Kubeconfig, "HOME=" + c.T.TempDir()}
+	return c.Start(command)()
+}
+
+// objectLists returns the lists of the cluster's group that the plugin has asked for.
+func (c *cluster) objectLists() []faultproxy.Request { return c.Proxy.Requests(c.listsObjects) }
+
+func (c *cluster) listsObjects(r faultproxy.Request) bool {
+	return strings.HasPrefix(r.Path, "/apis/"+c.group+"/") && r.Query.Has("limit")
+}
+
+// content returns an object without what the server changes on every write.
+func content(o *object) map[string]any {
+	o = o.DeepCopy()
+	for _, name := range args("managedFields resourceVersion generation uid creationTimestamp annotations") {
+		apiserver.Without(o, "metadata."+name)
+	}
+	return o.Object
 }
 
 func args(line string, more ...string) []string { return append(strings.Fields(line), more...) }

@@ -32,7 +32,7 @@ func TestAProxys404IsNoAbsence(t *testing.T) {
 			return testenv.Trial{Env: c.Env, Args: []string{"bind", "remove", "parts"}, Check: func() {
 				c.Get(c.widget("v1", "a"))
 				testenv.Equal(t, "the binding", c.Find(binding("parts")), nil)
-				testenv.Equal(t, "the CRD's labels", c.Get(c.crd("widgets")).GetLabels(), nil)
+				c.holders(map[string]string{"widgets": "parts"}) // The marks stay, for a later binding.
 			}}
 		})
 	})

@@ -127,7 +127,7 @@ func (b *binder) pinnedIdentity() string {
 }
 
 func (b *binder) identityChanged() error {
-	return plan.Failf("IdentityChanged", "APIExport %s has another identity than the one that was bound", b.wanted.Spec.Reference.Export).
+	return plan.Failf(identityChanged, "APIExport %s has another identity than the one that was bound", b.wanted.Spec.Reference.Export).
 		Thenf("if you trust the new one, `kubectl machines bind remove %s`, which keeps the data, and bind it with --adopt", b.wanted.Name)
 }
 
@@ -151,11 +151,13 @@ func (p *planner) mirror(ctx context.Context, b *binder) *offer {
 	var schemas []*kcp.Schema
 	for _, source := range b.offer.schemas {
 		schema := &kcp.Schema{Spec: source.object.Spec, ObjectMeta: metav1.ObjectMeta{
-			Name:        rules.ContentName("m", source.object),
+			Name:        rules.ContentName(rules.MirroredSchema, source.object),
 			Annotations: map[string]string{rules.MirrorAnnotation: ref.String(), originAnnotation: source.object.Name},
 		}}
-		if approval := source.object.Annotations[rules.Approval]; approval != "" {
-			schema.Annotations[rules.Approval] = approval
+		for _, key := range []string{rules.Approval, rules.ExtrasAnnotation} {
+			if value := source.object.Annotations[key]; value != "" {
+				schema.Annotations[key] = value
+			}
 		}
 		schemas, export.Spec.Resources = append(schemas, schema), append(export.Spec.Resources, kcp.ResourceOf(schema.Name))
 	}

@@ -32,8 +32,16 @@ func TestBindFromAnotherCluster(t *testing.T) {
 	c.Run("bind", "diff").Exits(1)
 	c.bind("sync").Exits(0)
 	c.Run("bind", "diff").Exits(0)
+	testenv.Equal(t, "mirrored schemas after an upgrade", len(c.All(schemaKind)), 1)
+
 	provider.publish("remote", c.crd("widgets"))
-	c.refused(args("sync"), ".spec.shape")
+	c.behind("remote", "ExportChanged", args("sync"), ".spec.shape")
+	c.refused(args("sync"), ".spec.shape") // It is recorded once.
+	testenv.Equal(t, "the list", c.problem(), "ExportChanged")
+	testenv.Contains(t, c.Run("status").Exits(1).Stdout, "0 of 1 up to date", "needs --allow-breaking")
+	provider.publish("remote", versions(c.crd("widgets"), larger, "v1"))
+	c.bind("sync").Exits(0)
+	c.hasConditions("remote", "Bound")
 
 	c.bind("remove", "remote").Exits(0)
 	testenv.Equal(t, "mirrored schemas", c.All(schemaKind), nil)
@@ -52,7 +60,7 @@ func TestTheProviderIsPinned(t *testing.T) {
 	provider.Delete(export("pinned"))
 	provider.Delete(identitySecret("pinned"))
 	provider.publish("pinned", c.crd("widgets"))
-	c.refused(args("sync"), "IdentityChanged")
+	c.behind("pinned", "IdentityChanged", args("sync"), "another identity")
 	c.bind("remove", "pinned").Exits(0)
 	c.bind("apiexport", "provider:pinned", "--adopt").Exits(0)
 }
@@ -76,6 +84,11 @@ func TestAKillAfterAnyWrite(t *testing.T) {
 			c.bound("ours", c.crd("apples")) // It installs our CRDs.
 			c.Delete(identitySecret("killed"))
 			return args("publish killed -f", c.file(c.crd("widgets"), c.crd("gadgets")))
+		},
+		"unpublish": func(c, _ *cluster) []string {
+			c.bound("killed", c.crd("widgets"), c.crd("gadgets"), c.crd("apples"))
+			c.bind("remove", "killed").Exits(0)
+			return args("unpublish killed")
 		},
 		"bind": func(c, provider *cluster) []string {
 			c.install(c.crd("gadgets"))

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"strings"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -32,9 +33,17 @@ func Publish(ctx context.Context, client *kube.Client, name string, crds []*rule
 	var problems plan.Problems
 	for i, crd := range found {
 		if crd == nil {
-			problems.Add(plan.Failf("NotFound", "there is no CRD %s", names[i]).Thenf("see `kubectl get crds`"))
-		} else {
-			crds = append(crds, crd)
+			problems.Add(plan.Failf(notFound, "there is no CRD %s", names[i]).Thenf("see `kubectl get crds`"))
+			continue
+		}
+		if webhook := rules.Webhook(crd); webhook != nil && webhook.Service != nil {
+			webhook.CABundle = nil // It signs for this cluster's Service, and no other's.
+		}
+		crds = append(crds, crd)
+	}
+	for _, crd := range crds {
+		if marks := rules.InstallersMarks(crd); len(marks) > 0 {
+			p.plan.Warn("these keys say which tool installed a CRD, and are not published: " + strings.Join(marks, ", "))
 		}
 	}
 	schemas, err := schemasFor(crds)
@@ -57,6 +66,8 @@ func Publish(ctx context.Context, client *kube.Client, name string, crds []*rule
 	p.storeExport(ctx, export, false)
 	if slices.ContainsFunc(slices.Concat(p.schemaTasks, p.exportTasks), func(t *plan.Task) bool { return t.Problem != nil }) {
 		p.schemaTasks = slices.DeleteFunc(p.schemaTasks, (*plan.Task).Runnable)
+	} else {
+		p.pruning = p.planPruning(ctx, rules.OwnSchema, "", p.exportTasks)
 	}
 	return p.finish(), nil
 }
@@ -72,7 +83,7 @@ func schemasFor(crds []*rules.CRD) ([]*kcp.Schema, error) {
 		schema, err := rules.SchemaOf(crd)
 		switch {
 		case err != nil:
-			problems.Add(plan.Failf(invalidSchema, "CRD %s: %w", crd.Name, err).Thenf("publish a copy without that, with conversion None or a URL"))
+			problems.Add(plan.Failf(invalidSchema, "CRD %s: %w", crd.Name, err).Thenf("use x-kubernetes-preserve-unknown-fields in its schema"))
 		case crd.Name != crd.Spec.Names.Plural+"."+crd.Spec.Group:
 			problems.Add(plan.Failf(invalidSchema, "CRD %q is not named PLURAL.GROUP", crd.Name).Thenf("mend the CRD"))
 		case i > 0 && crds[i-1].Name == crd.Name:
@@ -81,8 +92,8 @@ func schemasFor(crds []*rules.CRD) ([]*kcp.Schema, error) {
 			schemas, resources = append(schemas, schema), append(resources, rules.Resource{Group: schema.Spec.Group, Names: schema.Spec.Names})
 		}
 	}
-	for _, conflict := range rules.Conflicts(rules.Owner{}, false, resources, nil) {
-		problems.Add(plan.Failf(namingConflicts, "%s", conflict.Message).Thenf("rename one of the two, since no cluster could bind both"))
+	for _, clash := range rules.Conflicts(rules.Owner{}, false, resources, nil) {
+		problems.Add(plan.Failf(namingConflicts, "%s", clash.Message).Thenf("rename one of the two, since no cluster could bind both"))
 	}
 	return schemas, problems.Err()
 }

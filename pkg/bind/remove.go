@@ -14,6 +14,15 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
+// NoBindingError says that there is nothing to remove. A rerun ends so, and so does a run in the wrong context.
+type NoBindingError struct {
+	Target plan.Target
+	// Others are the bindings that the cluster has.
+	Others []string
+}
+
+func (e *NoBindingError) Error() string { return "there is no " + e.Target.String() }
+
 // Remove plans to delete a binding and its mirror. The binding goes last, as it is how a rerun finds the rest.
 func Remove(ctx context.Context, client *kube.Client, name string, deleteData bool, options Options) (*plan.Plan, error) {
 	p := newPlanner(client, options)
@@ -22,12 +31,16 @@ func Remove(ctx context.Context, client *kube.Client, name string, deleteData bo
 		return nil, err
 	}
 	last := &plan.Task{Step: plan.Step{Target: p.bindings.Target("", name), Action: plan.Delete}}
-	if i := slices.IndexFunc(all, func(b *kcp.Binding) bool { return b.Name == name }); i < 0 {
-		p.plan.Warn("there is no APIBinding " + name)
-		if deleteData {
-			p.plan.Warn("the CRDs of a binding that was removed without --delete-data stay; to delete them, bind it again first")
+	i := slices.IndexFunc(all, func(b *kcp.Binding) bool { return b.Name == name })
+	if i < 0 {
+		absent := &NoBindingError{Target: last.Target}
+		for _, other := range all {
+			absent.Others = append(absent.Others, other.Name)
 		}
-	} else if last.Problem = p.remove(ctx, last, all[i], slices.Delete(slices.Clone(all), i, i+1), deleteData); last.Problem != nil {
+		return nil, absent
+	}
+	last.Problem = p.remove(ctx, last, all[i], slices.Delete(slices.Clone(all), i, i+1), deleteData)
+	if last.Problem != nil {
 		p.plan.Stages = nil
 	}
 	last.Needs = slices.Collect(p.plan.Tasks())
@@ -40,7 +53,7 @@ func (p *planner) remove(ctx context.Context, task *plan.Task, binding *kcp.Bind
 	if err := p.refuseManaged(ctx, binding, task.Target); err != nil {
 		return err
 	}
-	if slices.Contains(binding.Finalizers, kcp.Finalizer) {
+	if ofKCP(binding) {
 		if task.Detail = "kcp then deletes every object of its resources"; !deleteData {
 			return notOnKCP("deletes every object of a binding's resources with it", "add --delete-data if that is what you want")
 		}

@@ -8,9 +8,9 @@ import (
 	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
+	"github.com/kubectl-machines/kubectl-machines/pkg/bind/compat"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -26,14 +26,19 @@ type resource struct {
 	held         bool
 	// touched is set once this run has begun to change the spec.
 	touched bool
-	upgrade rules.Upgrade
+
+	upgrade compat.Upgrade
+	survey  survey
+	verdict Verdict
+	// savedIn is the name of the backup that has its objects.
+	savedIn string
 }
 
 func (r *resource) outline() rules.Resource {
 	return rules.Resource{Group: r.wanted.Spec.Group, Names: r.wanted.Spec.Names}
 }
 
-// complete gives the wanted CRD its marks, and the CA that a tool such as cert-manager has injected.
+// complete gives the wanted CRD its marks, and what controllers have filled in.
 func (r *resource) complete(owner rules.Owner) {
 	switch {
 	case r.held:
@@ -41,24 +46,13 @@ func (r *resource) complete(owner rules.Owner) {
 	case r.live != nil:
 		owner = owner.Succeeding(rules.OwnerOf(r.live))
 	}
-	r.wanted.Labels = map[string]string{rules.BoundLabel: "true"}
+	metav1.SetMetaDataLabel(&r.wanted.ObjectMeta, rules.BoundLabel, "true")
 	for key, value := range owner.Annotations() {
 		if value != "" {
 			metav1.SetMetaDataAnnotation(&r.wanted.ObjectMeta, key, value)
 		}
 	}
-	if url := conversionURL(r.wanted); url != "" && url == conversionURL(r.live) {
-		if config := r.wanted.Spec.Conversion.Webhook.ClientConfig; len(config.CABundle) == 0 {
-			config.CABundle = r.live.Spec.Conversion.Webhook.ClientConfig.CABundle
-		}
-	}
-}
-
-func conversionURL(crd *rules.CRD) string {
-	if crd == nil || !rules.ConvertsByWebhook(crd) || crd.Spec.Conversion.Webhook == nil || crd.Spec.Conversion.Webhook.ClientConfig == nil {
-		return ""
-	}
-	return ptr.Deref(crd.Spec.Conversion.Webhook.ClientConfig.URL, "")
+	keepInjected(r.wanted, r.live)
 }
 
 func (r *resource) specDiffers() bool { return !rules.Same(r.live.Spec, r.wanted.Spec) }
@@ -69,8 +63,25 @@ func (r *resource) changes() bool { return !r.held || !r.patchTo(r.live, r.wante
 // pending reports whether the CRD has to be written or waited for.
 func (r *resource) pending() bool { return r.changes() || !serving(r.live) }
 
+// patchTo gives a CRD the wanted labels and annotations, and the wanted spec or one on the way to it.
 func (r *resource) patchTo(live *rules.CRD, spec apiextensionsv1.CustomResourceDefinitionSpec) *kube.Patch {
 	patch := mergeMetadata(kube.NewPatch(live), r.wanted)
+	published := rules.Published(live)
+	for _, key := range published.Labels {
+		if _, kept := r.wanted.Labels[key]; !kept {
+			patch.Label(key, "")
+		}
+	}
+	for _, key := range append(published.Annotations, rules.PublishedAnnotation) {
+		if _, kept := r.wanted.Annotations[key]; !kept {
+			patch.Annotate(key, "")
+		}
+	}
+	if len(spec.Versions) == len(r.wanted.Spec.Versions) {
+		patch.Annotate(backupAnnotation, "")
+	} else if r.savedIn != "" {
+		patch.Annotate(backupAnnotation, r.savedIn)
+	}
 	if !rules.Same(live.Spec, spec) {
 		patch.Set(spec, "spec")
 	}
@@ -87,9 +98,17 @@ func (r *resource) step(target plan.Target) plan.Step {
 	}
 	if r.specDiffers() {
 		details = append(details, "to "+r.schema.object.Name)
+	} else if r.held {
+		details = append(details, "its labels and annotations")
+	}
+	if len(r.upgrade.OldDefaults) > 0 {
+		details = append(details, "store every object with today's defaults first")
 	}
 	if len(r.upgrade.Dropped) > 0 {
-		details = append(details, "rewrite every object as "+storageVersion(r.wanted))
+		details = append(details, "rewrite every object as "+rules.StorageVersion(r.wanted))
+	}
+	if r.verdict != Safe {
+		details = append(details, r.headline()+quoted(r.findings(namedInAPlan)))
 	}
 	return plan.Step{Target: target, Action: plan.Update, Detail: strings.Join(details, "; ")}
 }

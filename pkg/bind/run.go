@@ -22,11 +22,11 @@ import (
 const cleanUpTime = 30 * time.Second
 
 func (b *binder) run(ctx context.Context) error {
-	first := &fault{err: plan.Skipf(waiting, "its CRDs are not all established yet").Thenf(plan.RunAgain)}
 	if !slices.ContainsFunc(b.resources, (*resource).pending) {
-		first = nil
+		return b.record(ctx, nil)
 	}
-	if err := b.record(ctx, first); err != nil || first == nil {
+	started := &fault{err: plan.Skipf(waiting, "its CRDs are not all established yet").Thenf(plan.RunAgain)}
+	if err := b.record(ctx, started); err != nil {
 		return err
 	}
 	err := b.serve(ctx)
@@ -74,6 +74,11 @@ func (b *binder) serve(ctx context.Context) error {
 	}
 	if err := b.await(ctx, unchanged); err != nil {
 		return err
+	}
+	for _, r := range updated {
+		if err := b.confirmVerdict(ctx, r); err != nil {
+			return err
+		}
 	}
 	for _, r := range updated {
 		r.touched = true
@@ -192,6 +197,11 @@ func (b *binder) await(ctx context.Context, resources []*resource) error {
 }
 
 func (b *binder) update(ctx context.Context, r *resource) error {
+	if len(r.upgrade.OldDefaults) > 0 {
+		if err := b.rewriteObjects(ctx, r.live); err != nil {
+			return err
+		}
+	}
 	if len(r.upgrade.Dropped) > 0 {
 		if err := b.migrateStorage(ctx, r); err != nil {
 			return err

@@ -4,29 +4,14 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"strings"
+
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
-)
-
-// kcp's reasons, which results share with conditions.
-const (
-	waiting          = "WaitingForEstablished"
-	invalidReference = "APIExportInvalidReference"
-	exportNotFound   = "APIExportNotFound"
-	missingIdentity  = "MissingIdentityHash"
-	namingConflicts  = "NamingConflicts"
-	invalidSchema    = "APIResourceSchemaInvalid"
-	identityMismatch = "IdentityVerificationFailed"
-	internalError    = "InternalError"
-)
-
-// Reasons that only results have. A condition calls them internalError, as kcp does.
-const (
-	schemaNotFound = "SchemaNotFound"
-	invalidExport  = "APIExportInvalid"
 )
 
 // fault is a problem that a binding's conditions record.
@@ -117,6 +102,56 @@ func (b *binder) record(ctx context.Context, failure *fault) error {
 	}
 	b.live = live
 	return b.editStatus(ctx, &b.live, func(status kcp.BindingStatus) kcp.BindingStatus { return b.status(status, failure) })
+}
+
+// recordBehind returns the function that marks a binding as behind, after a run that was refused.
+// It is nil if the run has not shown that, or if the status says so already. The mirror does not follow
+// an export that was refused, so this is all that later readers of this cluster have.
+func (b *binder) recordBehind(refusal error) func(context.Context) error {
+	if b.oldStatus().Phase != kcp.PhaseBound {
+		return nil
+	}
+	cause, _, _ := strings.Cut(refusal.Error(), plan.Quoted) // The rest names objects, which not every reader may see.
+	var behind kcp.Condition
+	switch {
+	case hasReason(refusal, identityChanged):
+		behind = kcp.False(identityChanged, kcp.SeverityError, cause)
+	case !slices.ContainsFunc(b.resources, (*resource).changes):
+		return nil
+	case b.offerIsBound():
+		behind = kcp.False(crdEdited, kcp.SeverityWarning, "a CRD was edited or deleted, and the last sync was refused: "+cause)
+	default:
+		behind = kcp.False(exportChanged, kcp.SeverityWarning, "its export has changed, and the last sync was refused: "+cause)
+	}
+	mark := func(status kcp.BindingStatus) kcp.BindingStatus {
+		status.Conditions = status.Conditions.With(kcp.APIExportValid, kcp.True()).With(kcp.BindingUpToDate, behind)
+		return status
+	}
+	if rules.Same(mark(b.live.Status), b.live.Status) {
+		return nil
+	}
+	return func(ctx context.Context) error { return b.editStatus(ctx, &b.live, mark) }
+}
+
+// offerIsBound reports whether the export still offers the schemas that were bound last.
+func (b *binder) offerIsBound() bool {
+	offered := sets.New[string]()
+	for _, r := range b.resources {
+		name := r.schema.object.Name
+		if b.wanted.Spec.Reference.Export.Path != "" {
+			name = rules.ContentName(rules.MirroredSchema, r.schema.object)
+		}
+		offered.Insert(name)
+	}
+	return offered.Equal(boundSchemas(b.live))
+}
+
+func boundSchemas(binding *kcp.Binding) sets.Set[string] {
+	names := sets.New[string]()
+	for _, resource := range binding.Status.BoundResources {
+		names.Insert(resource.Schema.Name)
+	}
+	return names
 }
 
 func (a apis) editStatus(ctx context.Context, binding **kcp.Binding, edit func(kcp.BindingStatus) kcp.BindingStatus) error {

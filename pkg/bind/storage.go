@@ -14,7 +14,6 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
-	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // peerLag is what Kubernetes itself allows its other API servers to see a changed CRD.
@@ -30,7 +29,8 @@ func interimSpec(r *resource) apiextensionsv1.CustomResourceDefinitionSpec {
 		spec.Versions = append(spec.Versions, version)
 	}
 	// A release that is down to one version has no webhook, but the old objects still need it.
-	if _, known := rules.VersionOf(r.live, storageVersion(r.wanted)); known && len(r.upgrade.Dropped) > 0 && rules.ConvertsByWebhook(r.live) {
+	_, known := rules.VersionOf(r.live, rules.StorageVersion(r.wanted))
+	if known && len(r.upgrade.Dropped) > 0 && rules.ConvertsByWebhook(r.live) {
 		spec.Conversion = r.live.Spec.Conversion
 	}
 	return spec
@@ -42,29 +42,18 @@ func (b *binder) migrateStorage(ctx context.Context, r *resource) error {
 	if err := b.setSpec(ctx, r, interimSpec(r)); err != nil {
 		return err
 	}
-	api, err := objectsOf(b.client, r.live)
-	if err == nil {
-		err = b.awaitStorageVersion(ctx, r.live)
-	}
-	if err != nil {
+	if err := b.awaitStorageVersion(ctx, r.live); err != nil {
 		return err
 	}
-	var objects []*metav1.ObjectMeta
-	err = api.Each(ctx, "", "", func(object *metav1.PartialObjectMetadata, _ []byte) {
-		objects = append(objects, &metav1.ObjectMeta{Namespace: object.Namespace, Name: object.Name})
-	})
-	if err == nil {
-		err = plan.InParallel(ctx, len(objects), b.concurrency, func(ctx context.Context, i int) error { return api.Rewrite(ctx, objects[i]) })
-	}
-	if err != nil {
-		return fmt.Errorf("rewrite the objects of %s: %w", r.live.Name, err)
+	if err := b.rewriteObjects(ctx, r.live); err != nil {
+		return err
 	}
 
 	live, err := b.client.CRDs().Status().Edit(ctx, r.live, func(live *rules.CRD) (*kube.Patch, error) {
 		if live.Generation != r.live.Generation {
 			return nil, changedSincePlan(b.client.CRDs().Target("", live.Name))
 		}
-		return kube.NewPatch(live).Set([]string{storageVersion(live)}, "status", "storedVersions"), nil
+		return kube.NewPatch(live).Set([]string{rules.StorageVersion(live)}, "status", "storedVersions"), nil
 	})
 	if err == nil {
 		r.live = live
@@ -74,7 +63,10 @@ func (b *binder) migrateStorage(ctx context.Context, r *resource) error {
 
 // awaitStorageVersion waits until writes are stored in the CRD's storage version.
 func (b *binder) awaitStorageVersion(ctx context.Context, crd *rules.CRD) error {
-	sum := sha256.Sum256([]byte(crd.Spec.Group + "/" + storageVersion(crd) + "/" + crd.Spec.Names.Kind))
+	if _, err := objectsOf(b.client, crd); err != nil {
+		return err
+	}
+	sum := sha256.Sum256([]byte(crd.Spec.Group + "/" + rules.StorageVersion(crd) + "/" + crd.Spec.Names.Kind))
 	hash := base64.StdEncoding.EncodeToString(sum[:8]) // As discovery has it.
 	err := kube.Await(ctx, func(ctx context.Context) (bool, error) {
 		resources, err := b.client.Resources(ctx, schema.GroupVersion{Group: crd.Spec.Group, Version: rules.ServedVersion(crd)})
@@ -83,7 +75,7 @@ func (b *binder) awaitStorageVersion(ctx context.Context, crd *rules.CRD) error 
 		}), err
 	})
 	if err != nil {
-		return fmt.Errorf("wait until %s is stored as %s: %w", crd.Name, storageVersion(crd), err)
+		return fmt.Errorf("wait until %s is stored as %s: %w", crd.Name, rules.StorageVersion(crd), err)
 	}
 	return kube.Sleep(ctx, peerLag)
 }

@@ -4,11 +4,8 @@ import (
 	"context"
 	"slices"
 
-	"k8s.io/apiextensions-apiserver/pkg/apihelpers"
-	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
@@ -85,25 +82,4 @@ func deleteCRD(ctx context.Context, client *kube.Client, crd *rules.CRD) error {
 		left, err := client.CRDs().Metadata().Find(ctx, "", crd.Name)
 		return left == nil || left.UID != crd.UID, err
 	})
-}
-
-// objectsOf returns the API of a CRD's objects.
-func objectsOf(client *kube.Client, crd *rules.CRD) (kube.API[metav1.PartialObjectMetadata], error) {
-	kind := schema.GroupVersionKind{Group: crd.Spec.Group, Version: rules.ServedVersion(crd), Kind: crd.Spec.Names.Kind}
-	api := kube.For[kube.Object](client, kind, crd.Spec.Names.Plural).Metadata()
-	if kind.Version == "" {
-		return api, plan.Failf("NotServed", "CRD %s serves no version, so its objects cannot be read", crd.Name).Thenf("serve one, then %s", plan.RunAgain)
-	}
-	return api, nil
-}
-
-func countObjects(ctx context.Context, client *kube.Client, crd *rules.CRD) (objects int, err error) {
-	if !apihelpers.IsCRDConditionTrue(crd, apiextensionsv1.Established) {
-		return 0, nil // It has never had a request.
-	}
-	api, err := objectsOf(client, crd)
-	if err == nil {
-		err = api.Each(ctx, "", "", func(*metav1.PartialObjectMetadata, []byte) { objects++ })
-	}
-	return objects, err
 }

@@ -16,7 +16,9 @@ func TestAHarmlessUpgradeNeedsNoFlag(t *testing.T) {
 	c.publish("parts", versions(c.crd("widgets"), larger, "v1"), c.crd("gadgets"))
 	testenv.Contains(t, c.Run("bind", "list").Stdout, "ExportChanged")
 	testenv.Contains(t, c.Run("bind", "diff").Exits(1).Stdout, "+              shape:", "+  name: "+c.name("gadgets"))
+	c.Proxy.Reset()
 	c.bind("sync").Exits(0)
+	testenv.Equal(t, "lists of objects", c.objectLists(), nil)
 	c.Run("bind", "diff").Exits(0)
 	c.Run("bind", "diff", "misspelt").Exits(2)
 	testenv.Equal(t, "the user's label", c.Get(c.crd("widgets")).GetLabels()["team"], "db")
@@ -31,14 +33,14 @@ func TestBreakingUpgradesAreRefused(t *testing.T) {
 		"the kind changes":  with(c.crd("widgets"), "spec.names.kind", "Gizmo"),
 	} {
 		c.publish("parts", crd).Says(cause)
-		c.refused(args("sync --allow-breaking"), "ImpossibleChange", cause)
+		c.behind("parts", "ExportChanged", args("sync --allow-breaking"), cause).Has("APIBinding parts failed ImpossibleChange")
 	}
 	for cause, fields := range map[string]string{
 		".spec.colour: the field is removed": "size: {type: integer}",
 		".spec.size: the type changes":       "size: {type: string}, colour: {type: string}",
 	} {
 		c.publish("parts", versions(c.crd("widgets"), fields, "v1"), c.crd("gadgets")).Says(cause)
-		c.refused(args("sync"), "BreakingChange", cause)
+		c.behind("parts", "ExportChanged", args("sync --allow-stricter"), cause).Has("APIBinding parts failed BreakingChange")
 	}
 	c.bind("sync", "--allow-breaking").Exits(0)
 	c.Settled("bind", "sync")
@@ -57,10 +59,10 @@ func (c *cluster) withTwoStoredVersions() {
 func TestDroppingAStoredVersion(t *testing.T) {
 	c := newCluster(t)
 	c.withTwoStoredVersions()
-	c.refused(args("sync"), "v1alpha1 is dropped", "--allow-breaking")
-	c.Settled("bind", "sync", "--allow-breaking", "--dry-run=server")
+	c.behind("parts", "ExportChanged", args("sync"), "v1alpha1 is dropped", "--allow-stricter")
+	c.Settled("bind", "sync", "--allow-stricter", "--dry-run=server")
 	// Each rerun gets one write further.
-	for n := 2; c.KillAfter(n, "bind", "sync", "--allow-breaking"); n++ {
+	for n := 2; c.KillAfter(n, "bind", "sync", "--allow-stricter"); n++ {
 		c.Get(c.widget("v1", "old"))
 	}
 	testenv.Equal(t, "stored versions", c.status("parts").BoundResources[0].StorageVersions, args("v1"))

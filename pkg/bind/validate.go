@@ -1,6 +1,7 @@
 package bind
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	apiextensionsv1 "k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/v1"
 	"k8s.io/apiextensions-apiserver/pkg/apis/apiextensions/validation"
 	"k8s.io/apimachinery/pkg/util/validation/field"
+	"k8s.io/apiserver/pkg/util/webhook"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
@@ -27,7 +29,12 @@ func validateSchema(ctx context.Context, schema *kcp.Schema) error {
 	}
 	crd, group := rules.CRDOf(schema), schema.Spec.Group
 	encoded, _ := json.Marshal(crd)
+	_, extrasErr := rules.ExtrasOf(schema)
 	switch {
+	case extrasErr != nil:
+		return invalid("has a broken annotation %s: %w", rules.ExtrasAnnotation, extrasErr)
+	case namesAService(schema.Spec.Conversion):
+		return invalid("has no field for a conversion webhook's Service; `kubectl machines bind publish` takes a CRD with one")
 	case !strings.Contains(group, "."):
 		return invalid("is in the group %q, and only kcp can serve a group that has no dot", group)
 	case slices.Contains([]string{kcp.Group, "core.kcp.io", "kubectl-machines.dev"}, group):
@@ -44,7 +51,13 @@ func validateSchema(ctx context.Context, schema *kcp.Schema) error {
 		return invalid("is invalid: %w", err)
 	}
 	var causes []string
-	for _, cause := range validation.ValidateCustomResourceDefinition(ctx, internal) {
+	faults := validation.ValidateCustomResourceDefinition(ctx, internal)
+	// The server stores a CRD with a broken CA, and then never serves it.
+	if config := rules.Webhook(crd); config != nil && len(bytes.TrimSpace(config.CABundle)) > 0 {
+		path := field.NewPath("spec", "conversion", "webhook", "clientConfig", "caBundle")
+		faults = append(faults, webhook.ValidateCABundle(path, config.CABundle)...)
+	}
+	for _, cause := range faults {
 		if _, short := cause.BadValue.(string); !short {
 			cause.BadValue = field.OmitValueType{} // It may be the whole schema.
 		}
@@ -56,11 +69,7 @@ func validateSchema(ctx context.Context, schema *kcp.Schema) error {
 	return nil
 }
 
-func storageVersion(crd *rules.CRD) string {
-	for _, version := range crd.Spec.Versions {
-		if version.Storage {
-			return version.Name
-		}
-	}
-	return ""
+func namesAService(conversion *apiextensionsv1.CustomResourceConversion) bool {
+	config := rules.Webhook(&rules.CRD{Spec: apiextensionsv1.CustomResourceDefinitionSpec{Conversion: conversion}})
+	return config != nil && config.Service != nil
 }

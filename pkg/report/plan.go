@@ -50,7 +50,7 @@ func (r *Reporter) plannedTask(task *plan.Task) {
 	case task.Problem != nil:
 		line(w, "  cannot %s %s: %v", task.Action, task.Target, task.Problem)
 		if task.Record != nil {
-			line(w, "    store %s as it is", task.Target)
+			line(w, "    record the problem in %s", task.Target)
 		}
 	case !task.Runnable():
 		line(w, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)

@@ -33,6 +33,15 @@ type Document struct {
 	Results         []plan.Result `json:"results"`
 }
 
+// NewDocument returns the document for a run's results.
+func NewDocument(dryRun plan.DryRun, results []plan.Result) *Document {
+	return &Document{
+		TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Result"},
+		DryRun:   dryRun != plan.DryRunNone,
+		Results:  results,
+	}
+}
+
 // DeepCopyObject makes a Document printable by cli-runtime, which only reads it.
 func (d *Document) DeepCopyObject() runtime.Object { return new(*d) }
 
@@ -87,11 +96,7 @@ func (r *Reporter) Results(format Format, dryRun plan.DryRun, results []plan.Res
 	if format == "" {
 		r.successes(dryRun, results)
 	} else {
-		err = r.Object(format, &Document{
-			TypeMeta: metav1.TypeMeta{APIVersion: APIVersion, Kind: "Result"},
-			DryRun:   dryRun != plan.DryRunNone,
-			Results:  results,
-		})
+		err = r.Object(format, NewDocument(dryRun, results))
 	}
 	r.Problems(results)
 	r.Note(summary(results))

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/rogpeppe/go-internal/diff"
 	"k8s.io/cli-runtime/pkg/printers"
 )
 
@@ -25,15 +24,6 @@ func (r *Reporter) Table(headers []string, rows [][]string) error {
 		_, _ = fmt.Fprintln(w, strings.Join(cells, "\t")) // Flush reports the error.
 	}
 	return w.Flush()
-}
-
-// Diff prints on stdout how two texts differ, and reports whether they do.
-func (r *Reporter) Diff(name string, live, wanted []byte) bool {
-	unified := string(diff.Diff("live/"+name, live, "wanted/"+name, wanted))
-	for text := range strings.Lines(unified) {
-		line(r.streams.Out, "%s", strings.TrimSuffix(text, "\n"))
-	}
-	return unified != ""
 }
 
 // Tables prints those that have more than their headers, with an empty line between.

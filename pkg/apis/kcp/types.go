@@ -42,7 +42,7 @@ type SchemaSpec struct {
 	Scope          apiextensionsv1.ResourceScope                 `json:"scope"`
 	Versions       []Version                                     `json:"versions"`
 	NameValidation string                                        `json:"nameValidation,omitempty"`
-	// Conversion has no Service form in a stored schema.
+	// Conversion has no Service form here. An annotation of ours holds that.
 	Conversion *apiextensionsv1.CustomResourceConversion `json:"conversion,omitempty"`
 }
 

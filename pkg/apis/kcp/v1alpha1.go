@@ -97,3 +97,28 @@ func (b *Binding) Downgrade() (*OldBinding, error) {
 	}
 	return old, nil
 }
+
+// AnyClaim holds a claim, or the answer to one, of either version. It writes back all that it has read.
+type AnyClaim struct {
+	OldClaim
+	Verbs           []string   `json:"verbs,omitempty"`
+	DefaultSelector *Selector  `json:"defaultSelector,omitempty"`
+	Selector        *Selector  `json:"selector,omitempty"`
+	State           ClaimState `json:"state,omitempty"`
+}
+
+// Claim returns an export's claim in v1alpha2.
+func (c AnyClaim) Claim() (Claim, error) {
+	if len(c.Verbs) == 0 {
+		return c.upgrade()
+	}
+	return Claim{ClaimKey: c.ClaimKey, Verbs: c.Verbs, DefaultSelector: c.DefaultSelector}, nil
+}
+
+// In returns the answer to a claim that was read in a version, in that same version.
+func (d Decision) In(version string) AnyClaim {
+	if version == V1alpha1 {
+		return AnyClaim{OldClaim: OldClaim{ClaimKey: d.ClaimKey, All: true}, State: d.State}
+	}
+	return AnyClaim{OldClaim: OldClaim{ClaimKey: d.ClaimKey}, Verbs: d.Verbs, Selector: &d.Selector, State: d.State}
+}

@@ -15,52 +15,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-func newPublish(env *cli.Env) *cobra.Command {
-	command := &cobra.Command{
-		Use:   "publish EXPORT (-f CRDS | --crd NAME...)",
-		Short: "Turn CRDs into schemas and an APIExport",
-		Long: `Turn CRDs into schemas and an APIExport.
-
-The export then offers exactly these CRDs. Publish again to update it; clusters follow with "bind sync".`,
-		Example: `  # From files
-  kubectl machines bind publish widgets -f crds/
-
-  # From CRDs that this cluster has
-  kubectl machines bind publish widgets --crd widgets.example.com --crd gadgets.example.com`,
-		Args:              cobra.MinimumNArgs(1),
-		ValidArgsFunction: cli.FirstOnly(env.Complete(bind.ExportNames)),
-	}
-	var (
-		files    cli.Files
-		crdNames []string
-	)
-	r := newRun(env, command)
-	files.AddFlags(command, "CRDs")
-	addKCPFlag(command, &r.options)
-	command.Flags().StringSliceVar(&crdNames, "crd", nil, "The `NAME` of a CRD in this cluster; may be repeated")
-	command.RunE = func(command *cobra.Command, args []string) error {
-		paths := files.Paths()
-		if len(crdNames) == 0 && (len(paths) == 0 || len(args) > 1) {
-			return cli.UsageError(command, errors.New("give one export, and its CRDs with -f or --crd"))
-		}
-		names, err := objectNames(command, append(args, crdNames...))
-		if err != nil {
-			return err
-		}
-		crds, others, err := bind.ReadCRDs(paths, env.In)
-		if err != nil {
-			return err
-		}
-		if others > 0 {
-			env.Report.Warn(fmt.Sprintf("left out what is not a CRD: %d of the files' objects", others))
-		}
-		return r.apply(command.Context(), func(client *kube.Client) (*plan.Plan, error) {
-			return bind.Publish(command.Context(), client, names[0], crds, names[1:], r.options)
-		})
-	}
-	return command
-}
-
 func newAPIExport(env *cli.Env) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "apiexport [PROVIDER:]EXPORT",
@@ -85,8 +39,9 @@ default also its kubeconfig context.`,
 	provider := addBindingFlags(env, command, &r.options)
 	flags := command.Flags()
 	flags.StringVar(&request.Name, "name", "", "The binding's `NAME` (default: the export's)")
-	flags.StringSliceVar(&accept, "accept-permission-claim", nil, "Record that you accept the export's claim on a `RESOURCE`, such as secrets.core")
-	flags.StringSliceVar(&reject, "reject-permission-claim", nil, "Record that you reject the export's claim on a `RESOURCE`")
+	flags.StringSliceVar(&accept, "accept-permission-claim", nil,
+		"Accept the export's claim on a `RESOURCE`, such as secrets.core. On kcp this grants the access; elsewhere it is only recorded")
+	flags.StringSliceVar(&reject, "reject-permission-claim", nil, "Reject the export's claim on a `RESOURCE`")
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		if request.Export, err = provider.reference(args[0]); err == nil {
 			request.Claims, err = claims(accept, reject)
@@ -106,8 +61,8 @@ default also its kubeconfig context.`,
 	return command
 }
 
-func claims(accept, reject []string) (map[schema.GroupResource]kcp.ClaimState, error) {
-	answers := map[schema.GroupResource]kcp.ClaimState{}
+func claims(accept, reject []string) (bind.Answers, error) {
+	answers := bind.Answers{}
 	for state, texts := range map[kcp.ClaimState][]string{kcp.Accepted: accept, kcp.Rejected: reject} {
 		for _, text := range texts {
 			name, err := objectName(strings.TrimSpace(text))
@@ -161,11 +116,19 @@ func newSync(env *cli.Env) *cobra.Command {
 	command := &cobra.Command{
 		Use:   "sync [NAME...]",
 		Short: "Bring bindings up to date, and repair their CRDs",
+		Long: `Bring bindings up to date, and repair their CRDs.
+
+If a new schema could hurt objects, the stored ones are checked against it. A schema that is only
+stricter, and that every object passes, needs --allow-stricter. A removed field, or an object that
+would become invalid, needs --allow-breaking, which first saves the objects to a file.`,
 		Example: `  # All bindings
   kubectl machines bind sync
 
-  # One, although its export removes a field
-  kubectl machines bind sync widgets --allow-breaking`,
+  # Take every upgrade that cannot lose data
+  kubectl machines bind sync --allow-stricter
+
+  # One binding, although its export removes a field
+  kubectl machines bind sync widgets --allow-breaking --backup widgets.yaml`,
 		ValidArgsFunction: env.Complete(bind.BindingNames),
 	}
 	r := newRun(env, command)

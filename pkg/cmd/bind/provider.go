@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"regexp"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -59,7 +62,11 @@ func (f *providerFlags) contextFor(alias, hint string) (string, error) {
 			return name, nil
 		}
 	}
-	return "", plan.Failf("NoProvider", "the kubeconfig has no context %q", candidates[0]).Thenf("name the provider's with --provider-context or --provider-kubeconfig")
+	cause := fmt.Sprintf("the kubeconfig has no context %q", candidates[0])
+	if len(config.Contexts) > 0 {
+		cause += fmt.Sprintf("; the nearest is %q", manifest.Nearest(candidates[0], slices.Collect(maps.Keys(config.Contexts))))
+	}
+	return "", plan.Failf("NoProvider", "%s", cause).Thenf("name the provider's with --provider-context or --provider-kubeconfig")
 }
 
 func (f *providerFlags) connect(ctx context.Context, alias, hint string) (*kube.Client, string, error) {
