@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/homedir"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -49,10 +50,7 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 
 // Path resolves a path that the file holds.
 func (c *Cluster) Path(path string) string {
-	if rest, inHome := strings.CutPrefix(path, "~/"); inHome {
-		home, _ := os.UserHomeDir() // Without one, opening the path fails and names it.
-		return filepath.Join(home, rest)
-	}
+	path = homedir.Expand(path)
 	if path == "" || filepath.IsAbs(path) {
 		return path
 	}

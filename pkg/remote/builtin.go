@@ -5,6 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"os"
+	"regexp"
+	"slices"
+	"strings"
 	"time"
 
 	"golang.org/x/crypto/ssh"
@@ -15,8 +19,7 @@ import (
 // builtin is the transport that x/crypto/ssh provides.
 type builtin struct {
 	client *ssh.Client
-	// patience is how long the host may take to answer a keepalive.
-	patience time.Duration
+	hop    *hop
 	// life ends when the connection does.
 	life context.Context
 	end  context.CancelFunc
@@ -24,19 +27,26 @@ type builtin struct {
 
 // newBuiltin takes over a client, and closes it if the host falls silent.
 func newBuiltin(client *ssh.Client, h *hop) *builtin {
-	interval := h.seconds("serveraliveinterval", 10*time.Second)
-	b := &builtin{client: client, patience: 3 * interval}
+	b := &builtin{client: client, hop: h}
 	b.life, b.end = context.WithCancel(context.Background())
 	go func() {
 		_ = client.Wait()
 		b.end()
 	}()
 	go func() {
-		for sleep(b.life, interval) {
+		for sleep(b.life, h.aliveInterval()) {
 			b.answers(b.life)
 		}
 	}()
 	return b
+}
+
+// aliveInterval is the time between two keepalives. Unlike ssh, we always send them.
+func (h *hop) aliveInterval() time.Duration { return h.seconds("serveraliveinterval", 10*time.Second) }
+
+// alivePatience is how long a host may take to answer one.
+func (h *hop) alivePatience() time.Duration {
+	return time.Duration(max(1, h.number("serveralivecountmax", 3))) * h.aliveInterval()
 }
 
 func (b *builtin) closed() bool { return b.life.Err() != nil }
@@ -57,7 +67,7 @@ func (b *builtin) answers(ctx context.Context) bool {
 		if err == nil {
 			return true
 		}
-	case <-time.After(b.patience):
+	case <-time.After(b.hop.alivePatience()):
 	case <-ctx.Done():
 		return false
 	}
@@ -81,8 +91,12 @@ func (b *builtin) execute(ctx context.Context, command string, streams streams) 
 
 func (b *builtin) runSession(ctx context.Context, command string, streams streams) error {
 	session, err := b.client.NewSession()
+	if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
+		return errSessionRefused
+	}
 	if err != nil {
-		return b.notOpened(err)
+		_ = b.Close()
+		return fmt.Errorf("%w: %w", errNotSent, err)
 	}
 	defer func() { _ = session.Close() }()
 	defer context.AfterFunc(ctx, func() { _ = session.Close() })()
@@ -92,11 +106,35 @@ func (b *builtin) runSession(ctx context.Context, command string, streams stream
 	if err != nil {
 		return err
 	}
+	for name, value := range b.hop.environment() {
+		// As with ssh, a variable that the host does not accept is no error.
+		_, _ = session.SendRequest("env", false, ssh.Marshal(struct{ Name, Value string }{name, value}))
+	}
 	if err := session.Start(command); err != nil {
 		return err
 	}
-	go feed(ctx, stdin, streams.stdin)
+	go streams.feed(ctx, stdin)
 	return session.Wait()
+}
+
+// displayVariable matches what most systems send by default, and what means nothing to a script.
+var displayVariable = regexp.MustCompile(`^(LANG|LC_.*|COLORTERM|NO_COLOR)$`)
+
+// environment returns the variables of SendEnv and SetEnv, which a gateway may need.
+func (h *hop) environment() map[string]string {
+	variables := map[string]string{}
+	for _, variable := range os.Environ() {
+		name, value, _ := strings.Cut(variable, "=")
+		sent := slices.ContainsFunc(h.settings["sendenv"], func(pattern string) bool { return matches(pattern, name) })
+		if sent && !displayVariable.MatchString(name) {
+			variables[name] = value
+		}
+	}
+	for _, variable := range h.settings["setenv"] {
+		name, value, _ := strings.Cut(variable, "=")
+		variables[name] = value
+	}
+	return variables
 }
 
 func (b *builtin) dial(ctx context.Context, address string) (net.Conn, error) {
@@ -111,16 +149,7 @@ func (b *builtin) dial(ctx context.Context, address string) (net.Conn, error) {
 	if refused || b.answers(ctx) {
 		return nil, err
 	}
-	return nil, b.notOpened(err)
-}
-
-// notOpened explains why a channel did not open. Unless the host refused it, the connection is dead.
-func (b *builtin) notOpened(err error) error {
-	if _, refused := errors.AsType[*ssh.OpenChannelError](err); refused {
-		return err
-	}
-	_ = b.Close()
-	return fmt.Errorf("%w: %w", errNotSent, err)
+	return nil, fmt.Errorf("%w: %w", errNotSent, err)
 }
 
 func noForwarding(address string) error {

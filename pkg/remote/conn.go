@@ -2,11 +2,11 @@
 package remote
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"io"
 	"net"
+	"sync"
 	"sync/atomic"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -42,18 +42,44 @@ type transport interface {
 
 // streams are a command's input and output.
 type streams struct {
-	stdin          io.Reader
+	// text is the start of the input.
+	text string
+	// more is optional. It follows once began is closed, since the shell would read ahead into it.
+	more           io.Reader
+	began          <-chan struct{}
 	stdout, stderr io.Writer
 }
 
-// errNotSent marks a failure that came before the host was given anything to run.
-var errNotSent = errors.New("open a session")
+// feed writes a command's input, until that or the context ends. It has no error to report:
+// a command that stops reading tells by its status.
+func (s streams) feed(ctx context.Context, stdin io.WriteCloser) {
+	closeInput := sync.OnceFunc(func() { _ = stdin.Close() })
+	defer closeInput()
+	defer context.AfterFunc(ctx, closeInput)()
+	_, _ = io.WriteString(stdin, s.text)
+	if s.more == nil {
+		return
+	}
+	select {
+	case <-s.began:
+		if ctx.Err() == nil {
+			_, _ = io.Copy(stdin, s.more)
+		}
+	case <-ctx.Done():
+	}
+}
+
+// With these errors the host has been given nothing, so it is safe to try again.
+var (
+	errNotSent        = errors.New("the connection has died")
+	errSessionRefused = errors.New("sshd refuses a session")
+)
 
 // conn is the Conn of a Dialer.
 type conn struct {
 	dialer *Dialer
-	// route has the jump hosts and then the host itself. It is empty for this computer.
-	route         []*hop
+	// hop is nil for this computer.
+	hop           *hop
 	user, address string
 	// shell is the way to root, once the first script has found it.
 	shell atomic.Pointer[shell]
@@ -62,57 +88,58 @@ type conn struct {
 func (c *conn) Address() string { return c.address }
 
 func (c *conn) Tunnel(ctx context.Context, address string) (net.Conn, error) {
-	return c.dialer.dialFrom(ctx, c.route, address)
+	return c.dialer.dialFrom(ctx, c.hop, address)
 }
 
 func (c *conn) DialPort(ctx context.Context, port string) (net.Conn, error) {
-	jumps := c.route[:max(0, len(c.route)-1)]
-	return c.dialer.dialFrom(ctx, jumps, net.JoinHostPort(cmp.Or(c.address, "localhost"), port))
+	if c.hop == nil {
+		return c.Tunnel(ctx, net.JoinHostPort("localhost", port))
+	}
+	return c.dialer.dialFrom(ctx, c.hop.jump, net.JoinHostPort(c.address, port))
 }
 
-// dialFrom connects to an address from the last host of a route.
-func (d *Dialer) dialFrom(ctx context.Context, route []*hop, address string) (net.Conn, error) {
-	way, err := d.open(ctx, route)
-	if err != nil {
-		return nil, err
+// dialFrom connects to an address from a host, or from this computer if that is nil.
+func (d *Dialer) dialFrom(ctx context.Context, from *hop, address string) (net.Conn, error) {
+	for reopened := false; ; reopened = true {
+		way, err := d.open(ctx, from, 0)
+		if err != nil {
+			return nil, err
+		}
+		tunnel, err := way.dial(ctx, address)
+		if reopened || !errors.Is(err, errNotSent) {
+			return tunnel, err
+		}
 	}
-	tunnel, err := way.dial(ctx, address)
-	if !errors.Is(err, errNotSent) {
-		return tunnel, err
-	}
-	way, err = d.open(ctx, route)
-	if err != nil {
-		return nil, err
-	}
-	return way.dial(ctx, address)
 }
+
+// spareConnections is how many more a host gets if its MaxSessions leaves no room for a script beside the lock.
+const spareConnections = 2
 
 // execute runs a command, and returns the transport that carried it. A connection often turns out
 // to be dead only when it is used, so it is opened again if the host has not been sent the command.
 func (c *conn) execute(ctx context.Context, command string, streams streams) (transport, int, error) {
-	for reopened := false; ; reopened = true {
-		way, err := c.dialer.open(ctx, c.route)
+	spare, reopened := 0, false
+	for {
+		way, err := c.dialer.open(ctx, c.hop, spare)
 		if err != nil {
 			return nil, 0, err
 		}
 		status, err := way.execute(ctx, command, streams)
-		if err == nil {
+		switch {
+		case err == nil:
 			return way, status, nil
-		}
-		if reopened || !errors.Is(err, errNotSent) {
-			return nil, 0, connectionLost(err)
+		case errors.Is(err, errSessionRefused) && spare < spareConnections:
+			spare++
+		case errors.Is(err, errSessionRefused):
+			return nil, 0, plan.Failf(reasonNoShell, "%w", err).Thenf("check MaxSessions in its sshd_config")
+		case errors.Is(err, errNotSent) && !reopened:
+			reopened = true
+		default:
+			return nil, status, connectionLost(err)
 		}
 	}
 }
 
 func connectionLost(cause error) error {
 	return plan.Failf(reasonConnectionLost, "the connection was lost: %w", cause).Thenf(plan.RunAgain)
-}
-
-// feed copies a command's input, until that or the context ends. It has no error to report:
-// a command that stops reading tells by its status.
-func feed(ctx context.Context, pipe io.WriteCloser, input io.Reader) {
-	defer context.AfterFunc(ctx, func() { _ = pipe.Close() })()
-	_, _ = io.Copy(pipe, input)
-	_ = pipe.Close()
 }

@@ -2,22 +2,16 @@ package remote
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
-
-// Terminal asks the user.
-type Terminal interface {
-	CanAsk() bool
-	Confirm(ctx context.Context, question string) error
-	AskSecret(ctx context.Context, question string) (string, error)
-	Note(text string)
-}
 
 // Dialer opens connections, one for each host, and is safe for concurrent use.
 type Dialer struct {
@@ -28,13 +22,21 @@ type Dialer struct {
 	DryRun   bool
 	Terminal Terminal
 
-	pool     pool
-	hostKeys memo[*hostKeys]
-	agents   memo[[]ssh.Signer]
+	pool pool
+	// unlocked has the keys whose passphrase has been asked for, by path.
 	unlocked memo[ssh.Signer]
+	// passwords has the login password of each host that took one, for connecting again.
+	passwords sync.Map
+	// noPasswords is set once the user has declined to give one.
+	noPasswords atomic.Bool
+	// notedReasons has the reasons for using ssh that the user has been told.
+	notedReasons sync.Map
+	// noMultiplexing lets tests use ssh as on Windows.
+	noMultiplexing bool
 
-	// asking lets one question through at a time.
-	asking sync.Mutex
+	// asking lets one question through at a time, and guards acceptedKeys, the new host keys of this run.
+	asking       sync.Mutex
+	acceptedKeys map[string]bool
 	// sudo guards sudoPassword, which is the last one that worked.
 	sudo         sync.Mutex
 	sudoPassword string
@@ -60,7 +62,7 @@ func (d *Dialer) Dial(ctx context.Context, target Target) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	if _, err := d.open(ctx, c.route); err != nil {
+	if _, err := d.open(ctx, c.hop, 0); err != nil {
 		return nil, err
 	}
 	return c, nil
@@ -76,12 +78,12 @@ func (d *Dialer) Await(ctx context.Context, target Target) (Conn, error) {
 	}
 	cause := plan.Failf(Unreachable, "%s does not answer", target.Address).Thenf(plan.RunAgain)
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
-		way, err := d.open(ctx, c.route)
+		way, err := d.open(ctx, c.hop, 0)
 		switch {
 		case err == nil && way.answers(ctx):
 			return c, nil
 		case err == nil || ctx.Err() != nil:
-		case plan.ReasonOf(err) == Unreachable:
+		case plan.ReasonOf(err) == Unreachable && !errors.Is(err, errIncompatible):
 			cause = err
 		default:
 			return nil, err
@@ -96,41 +98,39 @@ func (d *Dialer) newConn(ctx context.Context, target Target) (*conn, error) {
 	if target.Address == "" {
 		return &conn{dialer: d, user: account().Username}, nil
 	}
-	route, err := d.route(ctx, target, 0)
+	h, err := d.route(ctx, target, 0)
 	if err != nil {
 		return nil, err
 	}
-	host := route[len(route)-1]
-	return &conn{dialer: d, route: route, user: host.user, address: host.host}, nil
+	return &conn{dialer: d, hop: h, user: h.user, address: h.host}, nil
 }
 
-// open returns a live transport to the last host of a route, and connects to each host that has none.
-func (d *Dialer) open(ctx context.Context, route []*hop) (transport, error) {
+// open returns a live transport to a host, or to this computer if that is nil. It connects if there is none.
+// spare is 0 for the host's one connection, and numbers the further ones that MaxSessions can force.
+func (d *Dialer) open(ctx context.Context, h *hop, spare int) (transport, error) {
 	if d.life().Err() != nil {
 		return nil, errClosed
 	}
-	var way transport = local{d.life()}
-	var name string
-	for i, h := range route {
-		isJump := i < len(route)-1
-		name += fmt.Sprintln(h, h.value("proxycommand"), h.hostKey)
-		via := way
-		var err error
-		way, err = d.pool.get(ctx, name, isJump, func() (transport, error) { return d.connect(ctx, h, via) })
-		if err != nil && isJump {
-			return nil, fmt.Errorf("jump host: %w", err)
-		}
-		if err != nil {
-			return nil, err
-		}
+	if h == nil {
+		return local{d.life()}, nil
 	}
-	return way, nil
+	return d.pool.get(ctx, fmt.Sprint(h.id(), spare), h.isJump, func() (transport, error) {
+		if spare == 0 {
+			if shared := d.joinUsersMaster(ctx, h); shared != nil {
+				return shared, nil
+			}
+		}
+		return d.connect(ctx, h)
+	})
 }
 
-func (d *Dialer) askSecret(ctx context.Context, question string) (string, error) {
-	d.asking.Lock()
-	defer d.asking.Unlock()
-	return d.Terminal.AskSecret(ctx, question)
+// openJump returns a live transport to the jump host before a host, or to this computer if it has none.
+func (d *Dialer) openJump(ctx context.Context, h *hop) (transport, error) {
+	way, err := d.open(ctx, h.jump, 0)
+	if err != nil && h.jump != nil {
+		return nil, fmt.Errorf("jump host: %w", err)
+	}
+	return way, err
 }
 
 // sleep waits, and reports whether the context is still alive.

@@ -6,136 +6,210 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
-	"net"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/skeema/knownhosts"
 	"golang.org/x/crypto/ssh"
-	hashing "golang.org/x/crypto/ssh/knownhosts"
+	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-type hostKeys = knownhosts.HostKeyDB
-
-// readHostKeys passes over missing files and broken lines, as ssh does and the library does not.
-func readHostKeys(files []string) (*hostKeys, error) {
-	var sound strings.Builder
-	for _, file := range files {
-		data, err := os.ReadFile(file)
-		if err != nil && !errors.Is(err, fs.ErrNotExist) {
-			return nil, err
-		}
-		for line := range strings.Lines(strings.TrimPrefix(string(data), "\ufeff")) {
-			fields := strings.Fields(line)
-			if len(fields) > 3 && strings.HasPrefix(line, "@") {
-				fields = fields[:4]
-			} else if len(fields) > 3 {
-				fields = fields[:3] // The rest is a comment.
-			}
-			line = strings.Join(fields, " ") + "\n"
-			if marker, _, _, _, _, err := ssh.ParseKnownHosts([]byte(line)); err == nil && slices.Contains([]string{"", "revoked", "cert-authority"}, marker) {
-				sound.WriteString(line)
-			}
-		}
-	}
-	copied, err := os.CreateTemp("", "known_hosts")
-	if err != nil {
-		return nil, err
-	}
-	defer func() { _ = os.Remove(copied.Name()) }()
-	if _, err := copied.WriteString(sound.String()); errors.Join(err, copied.Close()) != nil {
-		return nil, fmt.Errorf("write %s: %w", copied.Name(), err)
-	}
-	return knownhosts.NewDB(copied.Name())
+// hostKeyCheck decides on a host's key as ssh does, from known_hosts and StrictHostKeyChecking.
+type hostKeyCheck struct {
+	dialer *Dialer
+	hop    *hop
+	// name is the host's in a certificate, and entry its name in known_hosts, which may have a port.
+	name, entry string
+	// known is about the entry, and onAnyPort about the bare name.
+	known, onAnyPort knownKeys
 }
 
-// checkHostKey sets up the check, and returns the name under which the host is known.
-func (l *login) checkHostKey(ctx context.Context, config *ssh.ClientConfig) (string, error) {
-	if l.hop.hostKey != "" {
-		return l.hop.address(), l.expectHostKey(config)
+func (d *Dialer) newHostKeyCheck(h *hop) (*hostKeyCheck, error) {
+	c := &hostKeyCheck{dialer: d, hop: h, name: strings.ToLower(cmp.Or(h.value("hostkeyalias"), h.host))}
+	c.entry = c.name
+	if h.value("hostkeyalias") == "" && h.port != "22" {
+		c.entry = "[" + c.name + "]:" + h.port
 	}
-	files, name := l.knownHostsFiles(l.hop), l.hop.address()
-	if alias := l.hop.value("hostkeyalias"); alias != "" {
-		name = net.JoinHostPort(alias, "22")
+	if h.expected.given() {
+		return c, nil
 	}
-	known, err := l.hostKeys.get(strings.Join(files, "\n"), func() (*hostKeys, error) { return readHostKeys(files) })
-	if err != nil {
-		return "", plan.Failf("HostKey", "read the known hosts in %s: %w", files[0], err).Thenf("mend that file, or give --ssh-known-hosts")
-	}
-	// Asking first for a kind of key that we know avoids a false mismatch.
-	config.HostKeyAlgorithms = append(known.HostKeyAlgorithms(name),
-		ssh.KeyAlgoED25519, ssh.KeyAlgoECDSA256, ssh.KeyAlgoECDSA384, ssh.KeyAlgoECDSA521, ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256)
-	var accepted string
-	config.HostKeyCallback = func(_ string, _ net.Addr, key ssh.PublicKey) error {
-		fingerprint, entry := key.Type()+" "+ssh.FingerprintSHA256(key), knownhosts.Normalize(name)
-		if l.greeted = true; fingerprint == accepted { // A long transfer exchanges keys again.
-			return nil
+	for _, file := range append(d.userKnownHosts(h), d.globalKnownHosts(h)...) {
+		content, err := os.ReadFile(file)
+		// ssh passes over any file that it cannot read. One from a flag was surely meant to be read.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && d.KnownHosts != "" {
+			return nil, plan.Failf(reasonHostKey, "read the known hosts: %w", err).Thenf("check --ssh-known-hosts")
 		}
-		switch err := known.HostKeyCallback()(name, &net.TCPAddr{}, key); {
-		case knownhosts.IsHostUnknown(err):
-			if err := l.ask(func() error { return l.acceptNew(ctx, files[0], entry, fingerprint, key) }); err != nil {
-				return err
-			}
-		case knownhosts.IsHostKeyChanged(err):
-			return plan.Failf("HostKeyChanged", "the host key of %s has changed: it is now %s", entry, fingerprint).
-				Thenf("if you reinstalled the host, run `ssh-keygen -R '%s' -f '%s'`; if not, someone may be intercepting", entry, files[0])
-		case err != nil:
-			return plan.Failf("HostKey", "the host key of %s, %s: %w", entry, fingerprint, err).Thenf("check %s", files[0])
+		c.known.add(file, string(content), c.entry)
+		if c.entry != c.name {
+			c.onAnyPort.add(file, string(content), c.name)
 		}
-		accepted = fingerprint
-		return nil
 	}
-	return name, nil
+	return c, nil
 }
 
-// expectHostKey accepts only the key that the target names.
-func (l *login) expectHostKey(config *ssh.ClientConfig) error {
-	expected, _, _, _, err := ssh.ParseAuthorizedKey([]byte(l.hop.hostKey))
-	if err != nil {
-		return plan.Failf(reasonHostKey, "the expected host key of %s: %w", l.hop.alias, err).Thenf("give it as a line of authorized_keys")
+// canCheck reports whether there is anything to compare with, if the host uses the algorithm.
+func (c *hostKeyCheck) canCheck(algorithm string) bool {
+	if c.hop.expected.given() {
+		return c.hop.expected.canCheck(algorithm)
 	}
-	config.HostKeyAlgorithms = []string{expected.Type()}
-	if expected.Type() == ssh.KeyAlgoRSA {
-		config.HostKeyAlgorithms = []string{ssh.KeyAlgoRSASHA512, ssh.KeyAlgoRSASHA256}
+	if isCertificate(algorithm) && len(c.known.authorities) > 0 {
+		return true
 	}
-	config.HostKeyCallback = func(name string, remote net.Addr, key ssh.PublicKey) error {
-		l.greeted = true
-		if ssh.FixedHostKey(expected)(name, remote, key) != nil {
-			return plan.Failf(reasonHostKeyChanged, "the host key of %s is %s, not the expected one", name, ssh.FingerprintSHA256(key)).
-				Thenf("check that the address is still this host's; if it is, someone may be intercepting")
-		}
+	return slices.ContainsFunc(c.known.own, func(key knownKey) bool { return key.Type() == keyTypeOf(algorithm) })
+}
+
+// check returns nil if the key is trusted. It may ask the user, and record the key.
+func (c *hostKeyCheck) check(ctx context.Context, shown ssh.PublicKey) error {
+	if c.hop.expected.given() {
+		return c.hop.expected.check(c.hop, shown)
+	}
+	key := plainKey(shown)
+	if c.hop.tooShort(key) {
+		return plan.Failf(reasonHostKey, "the host key of %s is shorter than RequiredRSASize: %s", c.entry, describe(key)).
+			Thenf("give the host a longer key")
+	}
+	if file := revokedIn(c.known, shown); file != "" {
+		return plan.Failf(reasonHostKey, "the host key of %s is revoked: %s", c.entry, describe(key)).Thenf("check %s", file)
+	}
+	trusted, flaw := c.trusts(c.known, shown)
+	if trusted {
 		return nil
 	}
+	// A certificate for the bare name counts even if the entry has another key. A plain key does not.
+	authorities := knownKeys{authorities: c.onAnyPort.authorities}
+	certified, _ := c.trusts(authorities, shown)
+	listed := len(c.known.own) == 0 && find(c.onAnyPort.own, key) != ""
+	if (certified || listed) && revokedIn(c.onAnyPort, shown) == "" {
+		return nil
+	}
+	// With StrictHostKeyChecking no, ssh would go on, but send no password. Our scripts carry secrets.
+	if len(c.known.own) > 0 {
+		return plan.Failf(reasonHostKeyChanged, "the host key of %s has changed: it is now %s", c.entry, describe(key)).
+			Thenf("if you reinstalled the host, run `ssh-keygen -R '%s' -f '%s'`; if not, someone may be intercepting",
+				c.entry, c.known.own[0].file)
+	}
+	return c.acceptNew(ctx, key, flaw)
+}
+
+// revokedIn returns the file that revokes a key or its certificate's authority, or "".
+func revokedIn(known knownKeys, shown ssh.PublicKey) string {
+	file := find(known.revoked, plainKey(shown))
+	if certificate, ok := shown.(*ssh.Certificate); ok && file == "" {
+		return find(known.revoked, certificate.SignatureKey)
+	}
+	return file
+}
+
+// trusts reports whether a key is listed or certified. If a known authority's certificate does not
+// hold, flaw says why.
+func (c *hostKeyCheck) trusts(known knownKeys, shown ssh.PublicKey) (trusted bool, flaw error) {
+	if find(known.own, plainKey(shown)) != "" {
+		return true, nil
+	}
+	certificate, ok := shown.(*ssh.Certificate)
+	if !ok || find(known.authorities, certificate.SignatureKey) == "" {
+		return false, nil
+	}
+	flaw = c.checkCertificate(certificate)
+	return flaw == nil, flaw
+}
+
+func (c *hostKeyCheck) checkCertificate(certificate *ssh.Certificate) error {
+	if certificate.CertType != ssh.HostCert {
+		return errors.New("it is a user's certificate")
+	}
+	if algorithm := certificate.Signature.Format; !c.hop.permits("casignaturealgorithms", algorithm) {
+		return fmt.Errorf("CASignatureAlgorithms does not have %s", algorithm)
+	}
+	// The library compares principals letter by letter, while ssh takes them as patterns.
+	principal := c.name
+	for _, pattern := range certificate.ValidPrincipals {
+		if matches(pattern, c.name) {
+			principal = pattern
+		}
+	}
+	return new(ssh.CertChecker).CheckCert(principal, certificate)
+}
+
+// acceptNew decides on the key of a host that is not known.
+func (c *hostKeyCheck) acceptNew(ctx context.Context, key ssh.PublicKey, flaw error) error {
+	d := c.dialer
+	d.asking.Lock()
+	defer d.asking.Unlock()
+	id := c.entry + " " + describe(key)
+	if d.acceptedKeys[id] {
+		return nil
+	}
+	unknown := fmt.Sprintf("host key of %s is unknown: %s", c.entry, describe(key))
+	if flaw != nil {
+		unknown += fmt.Sprintf(", and its certificate is not valid (%v)", flaw)
+	}
+	refusal := unknownHostKey("the " + unknown)
+	switch policy := d.hostKeyPolicy(c.hop); {
+	case policy == policyAcceptNew:
+	case policy == policyStrict:
+		return refusal
+	case d.asksWithProgram(c.hop):
+		return &needsSSH{why: whyAskpass}
+	case !d.canAsk(c.hop) || d.Terminal.Confirm(ctx, "The "+unknown+". Trust it?") != nil:
+		return refusal
+	}
+	if d.acceptedKeys == nil {
+		d.acceptedKeys = map[string]bool{}
+	}
+	d.acceptedKeys[id] = true
+	c.record(key)
 	return nil
 }
 
-func (l *login) acceptNew(ctx context.Context, file, entry, fingerprint string, key ssh.PublicKey) error {
-	unknown := fmt.Sprintf("the host key of %s is unknown: %s", entry, fingerprint)
-	policy := l.hop.value("stricthostkeychecking")
-	if !l.AcceptNew && policy != "accept-new" && policy != "false" {
-		if policy == "true" || !l.canAsk() || l.Terminal.Confirm(ctx, strings.Replace(unknown, "the", "The", 1)+". Trust it?") != nil {
-			return plan.Failf("HostKeyUnknown", "%s", unknown).Thenf("compare it with the host's, then add --ssh-accept-new")
-		}
-	}
-	if l.DryRun {
-		return nil
-	}
-	l.Terminal.Note(fmt.Sprintf("Recording the host key of %s, %s, in %s.", entry, fingerprint, file))
-	if l.hop.value("hashknownhosts") == "yes" {
-		entry = hashing.HashHostname(entry)
-	}
-	if err := appendLine(file, entry+" "+string(ssh.MarshalAuthorizedKey(key))); err != nil {
-		return plan.Failf("HostKey", "record the host key: %w", err).Thenf("give a file that you may write with --ssh-known-hosts")
-	}
-	return nil
+func unknownHostKey(message string) error {
+	return plan.Failf(reasonHostKeyUnknown, "%s", message).Thenf("compare it with the host's, then add --ssh-accept-new")
 }
+
+// The values of StrictHostKeyChecking that we follow.
+const (
+	policyStrict    = "yes"
+	policyAsk       = "ask"
+	policyAcceptNew = "accept-new"
+)
+
+func (d *Dialer) hostKeyPolicy(h *hop) string {
+	const keyword = "stricthostkeychecking"
+	switch {
+	case d.AcceptNew || h.off(keyword) || h.value(keyword) == policyAcceptNew:
+		return policyAcceptNew
+	case h.value(keyword) == "true":
+		return policyStrict
+	default:
+		return policyAsk
+	}
+}
+
+// record adds a key to the user's known_hosts. As with ssh, the login goes on if that fails.
+func (c *hostKeyCheck) record(key ssh.PublicKey) {
+	files := c.dialer.userKnownHosts(c.hop)
+	if c.dialer.DryRun || len(files) == 0 || files[0] == os.DevNull {
+		return
+	}
+	entry := c.entry
+	if c.hop.on("hashknownhosts") {
+		entry = knownhosts.HashHostname(entry)
+	}
+	note := fmt.Sprintf("Recording the host key of %s, %s, in %s.", c.entry, describe(key), files[0])
+	if err := appendLine(files[0], entry+" "+string(ssh.MarshalAuthorizedKey(key))); err != nil {
+		note = fmt.Sprintf("Warning: the host key of %s, %s, is not recorded: %v", c.entry, describe(key), err)
+	}
+	c.dialer.Terminal.Note(note)
+}
+
+func describe(key ssh.PublicKey) string { return key.Type() + " " + ssh.FingerprintSHA256(key) }
 
 func appendLine(path, line string) error {
-	if old, _ := os.ReadFile(path); len(old) > 0 && old[len(old)-1] != '\n' {
+	old, _ := os.ReadFile(path)
+	if len(old) > 0 && old[len(old)-1] != '\n' {
 		line = "\n" + line
 	}
 	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {

@@ -87,13 +87,21 @@ func (c *conn) runIn(ctx context.Context, sh shell, script Script, stdout io.Wri
 	output := newFrame(marker, stdout, stop)
 	diagnostics := newFrame(marker, &stderr, stop)
 
-	var stdin io.Reader = strings.NewReader(sh.password + fmt.Sprintf(envelope, marker, script.Text))
-	if script.Input != nil {
-		stdin = io.MultiReader(stdin, &input{ctx: ctx, began: output.began, source: script.Input, fail: stop})
+	streams := streams{
+		text:   sh.password + fmt.Sprintf(envelope, marker, script.Text),
+		began:  output.began,
+		stdout: output,
+		stderr: diagnostics,
 	}
-	way, status, err := c.execute(ctx, sh.command, streams{stdin, output, diagnostics})
+	if script.Input != nil {
+		streams.more = input{source: script.Input, fail: stop}
+	}
+	way, status, err := c.execute(ctx, sh.command, streams)
 	reached := output.finish()
 	diagnostics.finish()
+	if reached == afterFrame && status == sshFailure {
+		err = nil // The script ran to its end, so that status is its own.
+	}
 	if ctx.Err() != nil {
 		err = context.Cause(ctx)
 	}
@@ -118,21 +126,13 @@ func named(name string, err error) error {
 	return fmt.Errorf("%s: %w", name, err)
 }
 
-// input holds a script's Input back until the script has begun, since the shell reads ahead.
-// If the source cannot be read, the script fails, even if it is content with what it got.
+// input fails a script whose Input cannot be read, even if the script is content with what it got.
 type input struct {
-	ctx    context.Context
-	began  <-chan struct{}
 	source io.Reader
 	fail   context.CancelCauseFunc
 }
 
-func (i *input) Read(buffer []byte) (int, error) {
-	select {
-	case <-i.began:
-	case <-i.ctx.Done():
-		return 0, i.ctx.Err()
-	}
+func (i input) Read(buffer []byte) (int, error) {
 	n, err := i.source.Read(buffer)
 	if err != nil && !errors.Is(err, io.EOF) {
 		i.fail(fmt.Errorf("read its input: %w", err))

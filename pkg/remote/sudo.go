@@ -90,7 +90,7 @@ func (c *conn) findSudoPassword(ctx context.Context, refusal string) (shell, err
 		if password != "" {
 			var said tail
 			line := password + "\n"
-			_, status, err := c.execute(ctx, sudoWithPassword+"true", streams{strings.NewReader(line), io.Discard, &said})
+			_, status, err := c.execute(ctx, sudoWithPassword+"true", streams{text: line, stdout: io.Discard, stderr: &said})
 			if err != nil {
 				return shell{}, err
 			}
