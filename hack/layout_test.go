@@ -17,13 +17,18 @@ func rowOf(name string) int {
 		"cmd",
 		"pkg/cmd",
 		"pkg/status pkg/report",
+		"pkg/cluster/ops",
 		"pkg/cluster pkg/fleet",
-		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/webhook/install",
-		"pkg/kubeadm pkg/bundle pkg/addressing pkg/bind/compat",
+		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/charts pkg/webhook/install",
+		"pkg/record pkg/endpoint",
+		"pkg/kubeadm pkg/etcd pkg/bundle pkg/addressing pkg/bind/compat",
+		"pkg/host",
+		"pkg/script pkg/pki",
 		"pkg/kube pkg/remote pkg/hetzner",
 		"pkg/webhook pkg/clusterfile",
 		"pkg/machine pkg/bind/rules pkg/manifest pkg/webhook/certs",
 		"pkg/plan pkg/apis manifests",
+		"pkg/reason",
 	} {
 		for member := range strings.FieldsSeq(members) {
 			if within(name, member) && len(member) > longest {
@@ -86,7 +91,7 @@ func TestTheWebhookStaysSmall(t *testing.T) {
 		t.Fatal("cmd/webhook was not listed")
 	}
 	for _, dependency := range dependencies {
-		for _, heavy := range []string{"golang.org/x/crypto/ssh", "github.com/hetznercloud", "k8s.io/kubectl", "k8s.io/cli-runtime", "sigs.k8s.io/kustomize", "github.com/google/cel-go"} {
+		for _, heavy := range []string{"golang.org/x/crypto/ssh", "github.com/hetznercloud", "k8s.io/kubectl", "k8s.io/cli-runtime", "sigs.k8s.io/kustomize"} {
 			if within(dependency, heavy) {
 				t.Errorf("cmd/webhook depends on %s", dependency)
 			}

@@ -110,3 +110,14 @@ openssl pkey -in $pem >>/tmp/pem; cat /tmp/pem >$pem`)
 		testenv.Lacks(t, u.On("node4", "cat /etc/haproxy/haproxy.cfg; ss -tln"), "6443")
 	})
 }
+
+func TestAControlPlaneLeavesWithTheWorkerThatBalances(t *testing.T) {
+	slow(t)
+	u := user{lab.Hosts(t, 3)}
+	u.WriteCluster("", "address: node1, roles: [control-plane]", "address: node2, roles: [control-plane]", "address: node3, roles: [worker, load-balancer]")
+	u.Change(apply).Exits(0)
+	u.useCluster()
+	u.Change("node remove node2 node3").Exits(0)
+	u.hasNodes("node1")
+	testenv.Lacks(t, u.On("node3", "cat /etc/haproxy/haproxy.cfg"), "node2")
+}

@@ -3,6 +3,7 @@
 package hosts
 
 import (
+	"slices"
 	"strings"
 	"testing"
 
@@ -25,10 +26,12 @@ func TestThreeControlPlanesAreUpgraded(t *testing.T) {
 	c.Step("upgrade to 1.34, and containerd with it", c.upgrade)
 }
 
-func (c haCluster) create(*testing.T) {
+func (c haCluster) create(t *testing.T) {
 	c.writeFile("v1.33.4")
 	c.Change(apply).Exits(0)
 	c.useCluster()
+	dnsNodes := strings.Fields(c.Kubectl("get pods -n kube-system -l k8s-app=kube-dns -o jsonpath={.items[*].spec.nodeName}"))
+	testenv.Equal(t, "the number of Nodes with DNS", len(slices.Compact(testenv.Sorted(dnsNodes))), 2)
 	c.Kubectl("create secret generic before --from-literal=word=kept")
 	c.works("v1.33.4")
 }

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
-	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
 
@@ -28,9 +28,9 @@ func slow(t *testing.T) {
 
 func (u user) useCluster() { u.Change("cluster kubeconfig -f cluster.yaml --merge").Exits(0) }
 
-func (u user) status(exit int) cluster.Status {
+func (u user) status(exit int) ops.Status {
 	u.T.Helper()
-	var document struct{ Status cluster.Status }
+	var document struct{ Status ops.Status }
 	testenv.Must(u.T, json.Unmarshal([]byte(u.Try("machines cluster status -f cluster.yaml -o json").Exits(exit).Stdout), &document))
 	return document.Status
 }

@@ -22,7 +22,10 @@ func oldRelease(t *testing.T) string {
 	return program
 }
 
-func TestAHostThatTheOldReleaseBrokeIsRepaired(t *testing.T) {
+// containers returns the processes of a host's containers. Any restart changes them.
+func (u user) containers(host string) string { return u.On(host, "ctr -n k8s.io tasks list | sort") }
+
+func TestAClusterOfTheOldRelease(t *testing.T) {
 	old := oldRelease(t)
 	u := user{lab.Hosts(t, 2, lab.Preloaded, lab.Containerd2)}
 	const first = "address: node1, roles: [control-plane]"
@@ -31,11 +34,20 @@ func TestAHostThatTheOldReleaseBrokeIsRepaired(t *testing.T) {
 		u.Start(u.Program(old, strings.Fields(apply+" --yes")...))().Exits(0)
 	}
 
+	u.Step("it is recognized, and an apply restarts nothing", func(t *testing.T) {
+		applyOld(first)
+		u.useCluster()
+		u.becomesHealthy()
+		files, containers := u.fingerprint("node1"), u.containers("node1")
+		u.Settled(apply)
+		u.Settled(upgrade)
+		testenv.Equal(t, "the files and services", u.fingerprint("node1"), files)
+		testenv.Equal(t, "the containers", u.containers("node1"), containers)
+	})
+
 	u.Step("the old release joins a worker that cannot pull", func(*testing.T) {
 		u.dropContainerdConfig("node2")
-		applyOld(first)
 		applyOld(first, "address: node2")
-		u.useCluster()
 		u.Until("a pull fails", func() bool {
 			return strings.Contains(u.Kubectl("get events -A -o jsonpath={.items[*].message}"), "verifier LICENSE")
 		})
@@ -50,5 +62,12 @@ func TestAHostThatTheOldReleaseBrokeIsRepaired(t *testing.T) {
 		testenv.Equal(t, "the worker's kubelet", u.On("node2", kubelet), kubeletBefore)
 		u.carryTraffic("node1", "node2")
 		u.Settled(apply)
+	})
+
+	u.Step("its worker is known when the control plane is gone", func(*testing.T) {
+		u.Lab("rm", "node1")
+		u.refused(apply, "node2", "node2: Joined", "Do not reset node2")
+		u.Lab("up", "2")
+		u.refused(apply, "node1 node2", "the control plane of the cluster lab is gone", "restore a snapshot")
 	})
 }

@@ -22,6 +22,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -69,7 +70,7 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 		return nil, err
 	}
 	if len(settings.Pools) == 0 || j.record.Cluster == "" {
-		return nil, plan.Failf("InvalidSetting", "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
+		return nil, plan.Failf(reason.InvalidSetting, "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
 	}
 	if err := j.checkPoolSettings(); err != nil {
 		return nil, err
@@ -276,7 +277,7 @@ func (j *job) checkWithoutController(ctx context.Context) error {
 		return err
 	}
 	if !slices.ContainsFunc(nodes, addressing.IsHetzner) {
-		return plan.Failf("NoCloudController", cause).Thenf("add hcloud-ccm to the add-ons")
+		return plan.Failf(reason.NoCloudController, cause).Thenf("add hcloud-ccm to the add-ons")
 	}
 	j.warn(cause)
 	return nil
@@ -292,7 +293,7 @@ func (j *job) serversOfOldPools(ctx context.Context, staying []clusterfile.Pool)
 		return nil, err
 	}
 	var names []string
-	for _, name := range kubeadm.Pools(live) {
+	for _, name := range poolsOf(live) {
 		if slices.ContainsFunc(staying, func(pool clusterfile.Pool) bool { return j.poolName(pool) == name }) {
 			continue
 		}
@@ -304,7 +305,7 @@ func (j *job) serversOfOldPools(ctx context.Context, staying []clusterfile.Pool)
 		if err != nil {
 			return nil, err
 		}
-		for _, server := range servers.Labelled(kubeadm.PoolLabel, name) {
+		for _, server := range servers.Labelled(PoolLabel, name) {
 			names = append(names, server.Name)
 		}
 	}

@@ -18,6 +18,8 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
+	clusterrecord "github.com/kubectl-machines/kubectl-machines/pkg/record"
 )
 
 // A pool may first grow long after the install, so its token lasts. An install renews it in time.
@@ -29,7 +31,7 @@ const (
 // userData finds each pool's cloud-init.
 type userData struct {
 	*job
-	cluster lazy[*kubeadm.Cluster]
+	cluster lazy[kubeadm.Cluster]
 	network lazy[netip.Prefix]
 	token   *kubeadm.Token
 }
@@ -44,7 +46,7 @@ func (u *userData) of(ctx context.Context, pool clusterfile.Pool) (text string, 
 		text, err = u.stored(ctx, pool)
 	}
 	if err == nil && (len(text) > kubeadm.MaxUserData || strings.TrimSpace(text) == "") {
-		err = plan.Failf("InvalidSetting", "its cloud-init has %d bytes, and has to have between 1 and %d", len(text), kubeadm.MaxUserData).Thenf("check %s", pool.CloudInitFile)
+		err = plan.Failf(reason.InvalidSetting, "its cloud-init has %d bytes, and has to have between 1 and %d", len(text), kubeadm.MaxUserData).Thenf("check %s", pool.CloudInitFile)
 	}
 	if err != nil {
 		return "", fmt.Errorf("pool %s: %w", pool.Name, err)
@@ -69,16 +71,19 @@ func (u *userData) stored(ctx context.Context, pool clusterfile.Pool) (string, e
 	if text := config.NodeConfigs[u.poolName(pool)].CloudInit; text != "" {
 		return text, nil
 	}
-	return "", plan.Failf("InvalidSetting", "Secret kube-system/%s lacks its cloud-init", poolsSecret).Thenf("give the cluster file with -f")
+	return "", plan.Failf(reason.InvalidSetting, "Secret kube-system/%s lacks its cloud-init", poolsSecret).Thenf("give the cluster file with -f")
 }
 
 func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string, error) {
 	if u.client == nil {
 		return "#cloud-config\n# An install fills this in from the cluster.\n", nil
 	}
-	cluster, err := u.cluster.get(func() (*kubeadm.Cluster, error) { return kubeadm.Describe(ctx, u.client) })
+	cluster, err := u.cluster.get(func() (kubeadm.Cluster, error) {
+		cluster, _, err := clusterrecord.ReadCluster(ctx, u.client)
+		return cluster, err
+	})
 	if err != nil {
-		return "", plan.Failf("InvalidSetting", "cannot write its cloud-init: %w", err).Thenf("give the pool a cloudInitFile")
+		return "", plan.Failf(reason.InvalidSetting, "cannot write its cloud-init: %w", err).Thenf("give the pool a cloudInitFile")
 	}
 	if u.token == nil {
 		if u.token, err = u.poolToken(ctx); err != nil {
@@ -92,7 +97,7 @@ func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string
 		}
 	}
 	// A server of a pool needs the cloud controller: the autoscaler knows its Nodes by their providerID.
-	node := kubeadm.Node{Labels: labels.Merge(pool.Labels, labels.Set{kubeadm.PoolLabel: u.poolName(pool)}), Taints: clusterfile.Taints(pool.Taints), ExternalCloud: true}
+	node := kubeadm.Node{Labels: labels.Merge(pool.Labels, labels.Set{PoolLabel: u.poolName(pool)}), Taints: clusterfile.Taints(pool.Taints), ExternalCloud: true}
 	if node.Network, err = u.network.get(func() (netip.Prefix, error) { return u.privateRange(ctx) }); err != nil {
 		return "", err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/homedir"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Load reads a file, and reports all its faults at once.
@@ -19,15 +20,15 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 		return nil, problems
 	}
 	if len(items) != 1 {
-		return nil, plan.Failf("InvalidFile", "%s holds %s, and a cluster file has one", path, plan.Count(len(items), "object")).Thenf("see docs/cluster.yaml for an example")
+		return nil, plan.Failf(reason.InvalidFile, "%s holds %s, and a cluster file has one", path, plan.Count(len(items), "object")).Thenf("see docs/cluster.yaml for an example")
 	}
 	item := items[0]
 	if _, masters := item.Object["masters_pool"]; masters || item.Text("cluster_name")+item.Text("k3s_version") != "" {
-		return nil, plan.Failf("InvalidFile", "%s is a config of hetzner-k3s, not a cluster file", path).
+		return nil, plan.Failf(reason.InvalidFile, "%s is a config of hetzner-k3s, not a cluster file", path).
 			Thenf("write one with `name` and `addons`, as in docs/cluster.yaml; the token goes into HCLOUD_TOKEN")
 	}
 	if kind, version := item.Text("kind"), item.Text("apiVersion"); !strings.EqualFold(cmp.Or(kind, Kind), Kind) || !strings.EqualFold(cmp.Or(version, APIVersion), APIVersion) {
-		return nil, plan.Failf("InvalidFile", "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, or update the plugin")
+		return nil, plan.Failf(reason.InvalidFile, "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, or update the plugin")
 	}
 	// An add-on's bare name asks for it.
 	for key, value := range item.Object {
@@ -55,4 +56,12 @@ func (c *Cluster) Path(path string) string {
 		return path
 	}
 	return filepath.Join(c.Dir, path)
+}
+
+// Paths is Path for several.
+func (c *Cluster) Paths(inFile []string) (paths []string) {
+	for _, path := range inFile {
+		paths = append(paths, c.Path(path))
+	}
+	return paths
 }

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Patch is a JSON patch for one object. It applies only while the object has the UID and the
@@ -170,27 +171,10 @@ func (a API[T]) Edit(ctx context.Context, object *T, build func(*T) (*Patch, err
 func (a API[T]) Reread(ctx context.Context, old metav1.Object) (*T, error) {
 	object, err := a.Get(ctx, old.GetNamespace(), old.GetName())
 	if err == nil && meta(object).GetUID() != old.GetUID() {
-		return nil, plan.Failf("Replaced", "%s was deleted and created again after the plan was made",
+		return nil, plan.Failf(reason.Replaced, "%s was deleted and created again after the plan was made",
 			a.Target(old.GetNamespace(), old.GetName())).Thenf(plan.RunAgain)
 	}
 	return object, err
 }
 
 func meta(object any) metav1.Object { return object.(metav1.Object) }
-
-// Sleep waits for the duration, or until ctx ends.
-func Sleep(ctx context.Context, duration time.Duration) error {
-	select {
-	case <-time.After(duration):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
-}
-
-// Await polls until done returns true or an error. It starts eagerly and slows down, since most
-// waits are short and the long ones should not load the server.
-func Await(ctx context.Context, done func(context.Context) (bool, error)) error {
-	backoff := wait.Backoff{Duration: 20 * time.Millisecond, Factor: 1.3, Steps: 20, Cap: time.Second}
-	return backoff.DelayFunc().Until(ctx, true, true, done)
-}

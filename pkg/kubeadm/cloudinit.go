@@ -10,32 +10,41 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
+	"github.com/kubectl-machines/kubectl-machines/pkg/script"
 )
 
 // MaxUserData is Hetzner's limit.
 const MaxUserData = 32 << 10
 
 // CloudInit returns user data that prepares a new server with the same steps as SSH, and joins it as a worker.
-func CloudInit(c *Cluster, n Node, token *Token) (string, error) {
-	if err := c.Supported(); err != nil {
+func CloudInit(c Cluster, n Node, token *Token) (string, error) {
+	if err := c.Software().Supported(); err != nil {
 		return "", err
 	}
 	for _, key := range slices.Sorted(maps.Keys(n.Labels)) {
 		if !kubeletMaySet(key) {
-			return "", plan.Failf("InvalidSetting", "a kubelet may not give itself the label %s, and would not start", key).Thenf("use a key outside kubernetes.io and k8s.io, or under node.kubernetes.io")
+			return "", plan.Failf(reason.InvalidSetting, "a kubelet may not give itself the label %s, and would not start", key).Thenf("use a key outside kubernetes.io and k8s.io, or under node.kubernetes.io")
 		}
 	}
-	variables := c.setupVars().with(memberVars(Mark{Cluster: c.Name}, Joining))
-	if n.Name, variables["network"] = "@NAME@", ""; n.Network.IsValid() {
-		n.IP, variables["network"] = "@ADDRESS@", n.Network.String()
+	// The server fills in its own name and address.
+	n.Name = "@NAME@"
+	network := ""
+	if n.Network.IsValid() {
+		n.IP = "@ADDRESS@"
+		network = n.Network.String()
 	}
-	variables["external_cloud"] = when(n.ExternalCloud)
-	variables["config"] = joinConfig(c, n, token)
+	vars := markerVars(c.marker(false), host.Joining).With(script.Vars{
+		"network":        network,
+		"external_cloud": script.Flag(n.ExternalCloud),
+		"config":         joinConfig(c, n, token),
+	})
 	text := "#!/bin/sh\n# Made by kubectl machines. It holds a join token.\nset -eu\numask 022\nexport LC_ALL=C\n\n" +
-		script("", "join_at_boot", variables, setupFiles("member", "boot")...).Text
+		c.Software().Script("", "join_at_boot", vars, memberLibrary, bootLibrary).Text
 	if len(text) > MaxUserData {
-		return "", plan.Failf("TooLarge", "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels and taints")
+		return "", plan.Failf(reason.TooLarge, "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels and taints")
 	}
 	return text, nil
 }

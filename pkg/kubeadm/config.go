@@ -106,7 +106,7 @@ type joinConfiguration struct {
 		BootstrapToken struct {
 			Endpoint string   `json:"apiServerEndpoint"`
 			Token    string   `json:"token"`
-			Pins     []string `json:"caCertHashes"`
+			CAHashes []string `json:"caCertHashes"`
 		} `json:"bootstrapToken"`
 	} `json:"discovery"`
 	ControlPlane     *localAPI    `json:"controlPlane,omitempty"`
@@ -139,7 +139,7 @@ func (n Node) registration() registration {
 	}
 }
 
-func initConfig(c *Cluster, n Node, certificatesDir string, tokens ...initToken) string {
+func initConfig(c Cluster, n Node, certificatesDir string, tokens ...initToken) string {
 	config := ClusterConfiguration{
 		TypeMeta: kind("ClusterConfiguration"), ClusterName: c.Name, KubernetesVersion: c.Version, ControlPlaneEndpoint: c.Endpoint, CertificatesDir: certificatesDir,
 	}
@@ -150,10 +150,12 @@ func initConfig(c *Cluster, n Node, certificatesDir string, tokens ...initToken)
 	return marshal(initConfiguration{kind("InitConfiguration"), n.localAPI(), tokens, n.registration()}) + "---\n" + marshal(config)
 }
 
-func joinConfig(c *Cluster, n Node, token *Token) string {
+func joinConfig(c Cluster, n Node, token *Token) string {
 	config := joinConfiguration{TypeMeta: kind("JoinConfiguration"), NodeRegistration: n.registration()}
 	discovery := &config.Discovery.BootstrapToken
-	discovery.Endpoint, discovery.Token, discovery.Pins = c.Endpoint, token.String(), c.Pins
+	discovery.Endpoint = c.Endpoint
+	discovery.Token = token.String()
+	discovery.CAHashes = c.CAHashes
 	if n.ControlPlane {
 		config.ControlPlane = new(n.localAPI())
 	}
@@ -176,7 +178,7 @@ resources:
 }
 
 // sharedFiles are those that a new control plane needs from an old one.
-func (c *Cluster) sharedFiles() []string {
+func (c Cluster) sharedFiles() []string {
 	var files []string
 	names := []string{"ca.crt", "ca.key", "sa.pub", "sa.key", "front-proxy-ca.crt", "front-proxy-ca.key"}
 	if external := c.Config.Etcd.External; external == nil {
@@ -203,7 +205,7 @@ func (c *Cluster) sharedFiles() []string {
 }
 
 // UnsharedMounts are the paths that the API server mounts, and that a join does not bring along.
-func (c *Cluster) UnsharedMounts() []string {
+func (c Cluster) UnsharedMounts() []string {
 	var paths []string
 	for _, mount := range c.Config.APIServer.ExtraVolumes {
 		if !slices.ContainsFunc(c.sharedFiles(), func(file string) bool { return strings.HasPrefix(file, mount.HostPath) }) {

@@ -9,49 +9,104 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/kubectl/pkg/drain"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
-
-// CordonedAnnotation tells our cordon from the user's, which we never lift.
-const CordonedAnnotation = "kubectl-machines.dev/cordoned"
 
 // Drain holds kubectl drain's flags. Pods of DaemonSets always stay.
 type Drain struct {
 	Force, DeleteEmptyDirData, DisableEviction bool
 	GracePeriod                                int
 	PodSelector                                string
-	// Dead does not wait for a kubelet to confirm.
-	Dead bool
-	// Unfit keeps the Node cordoned whatever happens.
-	Unfit bool
+	// NodeUnreachable does not wait for the kubelet to confirm that a pod has ended.
+	NodeUnreachable bool
+	// KeepCordonedOnFailure is for a Node that is not fit to take pods again.
+	KeepCordonedOnFailure bool
+}
+
+// DrainForecast is what a drain would meet.
+type DrainForecast struct {
+	// Pods is how many it would evict.
+	Pods int
+	// Err is why it would not start.
+	Err error
+}
+
+// Forecast finds out what a drain of the Node would do, and changes nothing.
+func (d Drain) Forecast(ctx context.Context, client *kube.Client, name string) DrainForecast {
+	helper, err := d.helper(ctx, client)
+	if err != nil {
+		return DrainForecast{Err: err}
+	}
+	pods, err := podsOn(helper, name)
+	return DrainForecast{Pods: len(pods), Err: err}
+}
+
+// Run cordons a Node and evicts its pods. If that fails, the Node is schedulable again.
+func (d Drain) Run(ctx context.Context, client *kube.Client, name string, why CordonReason) error {
+	helper, err := d.helper(ctx, client)
+	if err != nil {
+		return err
+	}
+	plan.Doing(ctx, "drain")
+	err = cordon(ctx, client, name, why)
+	if err == nil {
+		err = evictAll(helper, name)
+	}
+	if err == nil {
+		return nil
+	}
+	cleanup, cancel := plan.CleanupContext(ctx)
+	defer cancel()
+	helper.Ctx = cleanup
+	problems := plan.Problems{explainDrain(helper, name, err)}
+	if !d.KeepCordonedOnFailure {
+		problems.Add(Uncordon(cleanup, client, name, why))
+	}
+	return problems
 }
 
 func (d Drain) helper(ctx context.Context, client *kube.Client) (*drain.Helper, error) {
 	clientset, err := client.Clientset()
+	if err != nil {
+		return nil, err
+	}
 	helper := &drain.Helper{
-		Ctx: ctx, Client: clientset, Out: io.Discard, ErrOut: io.Discard, IgnoreAllDaemonSets: true, ChunkSize: 500, EvictErrorRetryDelay: time.Second,
-		Force: d.Force, DeleteEmptyDirData: true, DisableEviction: d.DisableEviction, GracePeriodSeconds: d.GracePeriod, PodSelector: d.PodSelector,
+		Ctx:                  ctx,
+		Client:               clientset,
+		Out:                  io.Discard,
+		ErrOut:               io.Discard,
+		ChunkSize:            500,
+		EvictErrorRetryDelay: time.Second,
+		IgnoreAllDaemonSets:  true,
+		DeleteEmptyDirData:   true, // refuseLocalData decides.
+		Force:                d.Force,
+		DisableEviction:      d.DisableEviction,
+		GracePeriodSeconds:   d.GracePeriod,
+		PodSelector:          d.PodSelector,
 	}
 	if !d.DeleteEmptyDirData {
 		helper.AdditionalFilters = []drain.PodFilter{refuseLocalData}
 	}
-	if d.Dead {
+	if d.NodeUnreachable {
 		helper.SkipWaitForDeleteTimeoutSeconds = 1
 	}
-	return helper, err
+	return helper, nil
 }
 
-// refuseLocalData is kubectl's refusal of pods with an emptyDir, but for that of hcloud-csi's controller, which holds only a socket.
+// refuseLocalData refuses pods with an emptyDir, as kubectl does. It lets hcloud-csi's controller go, whose emptyDir holds only a socket.
 func refuseLocalData(pod corev1.Pod) drain.PodDeleteStatus {
 	finished := pod.Status.Phase == corev1.PodSucceeded || pod.Status.Phase == corev1.PodFailed
-	isCSI := slices.ContainsFunc(pod.Spec.Containers, func(container corev1.Container) bool { return container.Name == "hcloud-csi-driver" })
+	isCSI := slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return c.Name == "hcloud-csi-driver" })
 	for _, volume := range pod.Spec.Volumes {
-		if volume.EmptyDir != nil && !finished && (!isCSI || volume.Name != "socket-dir") {
+		onlySocket := isCSI && volume.Name == "socket-dir"
+		if volume.EmptyDir != nil && !finished && !onlySocket {
 			return drain.MakePodDeleteStatusWithError("Pods with local storage (use --delete-emptydir-data to override)")
 		}
 	}
@@ -62,61 +117,26 @@ func podsOn(helper *drain.Helper, name string) ([]corev1.Pod, error) {
 	list, refusals := helper.GetPodsForDeletion(name)
 	switch {
 	case list == nil:
-		return nil, plan.Failf("ServerError", "list the pods on %s: %w", name, errors.Join(refusals...)).Thenf(plan.RunAgain)
+		return nil, plan.Failf(reason.ServerError, "list the pods on %s: %w", name, errors.Join(refusals...)).Thenf(plan.RunAgain)
 	case len(refusals) > 0:
-		return nil, plan.Failf("DrainRefused", "%w", plan.Problems(refusals)).Thenf("move those pods yourself, or add the flag that is named")
+		return nil, plan.Failf(reason.DrainRefused, "%w", plan.Problems(refusals)).
+			Thenf("move those pods yourself, or add the flag that is named")
 	default:
 		return list.Pods(), nil
 	}
 }
 
-// Check returns how many pods a drain would evict, or why it would not start.
-func (d Drain) Check(ctx context.Context, client *kube.Client, name string) (int, error) {
-	helper, err := d.helper(ctx, client)
-	if err != nil {
-		return 0, err
-	}
+func evictAll(helper *drain.Helper, name string) error {
 	pods, err := podsOn(helper, name)
-	return len(pods), err
-}
-
-// Run cordons a Node and evicts its pods. If that fails, the Node is schedulable again.
-func (d Drain) Run(ctx context.Context, client *kube.Client, name string) error {
-	helper, err := d.helper(ctx, client)
 	if err != nil {
 		return err
 	}
-	plan.Doing(ctx, "drain")
-	var pods []corev1.Pod
-	err = editNode(ctx, client, name, func(node *corev1.Node) *kube.Patch {
-		if node.Spec.Unschedulable {
-			return nil
-		}
-		return kube.NewPatch(node).Pin().Annotate(CordonedAnnotation, "true").Set(true, "spec", "unschedulable")
-	})
-	if err == nil {
-		pods, err = podsOn(helper, name)
-	}
-	if err == nil {
-		err = helper.DeleteOrEvictPods(pods)
-	}
-	if err == nil {
-		return nil
-	}
-	later, cancel := Afterwards(ctx)
-	defer cancel()
-	helper.Ctx = later
-	var problems plan.Problems
-	problems.Add(explainDrain(helper, name, err))
-	if !d.Unfit {
-		problems.Add(Uncordon(later, client, name))
-	}
-	return problems
+	return helper.DeleteOrEvictPods(pods)
 }
 
-// explainDrain names the pods that are left, and the budgets that hold them.
+// explainDrain names the pods that are left, and the PodDisruptionBudgets that hold them.
 func explainDrain(helper *drain.Helper, name string, cause error) error {
-	pods, _ := podsOn(helper, name)
+	pods, _ := podsOn(helper, name) // Without them, the cause has to do.
 	var held []string
 	for _, pod := range pods {
 		budgets, err := helper.Client.PolicyV1().PodDisruptionBudgets(pod.Namespace).List(helper.Ctx, metav1.ListOptions{})
@@ -124,7 +144,7 @@ func explainDrain(helper *drain.Helper, name string, cause error) error {
 			continue
 		}
 		for _, budget := range budgets.Items {
-			if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) && budget.Status.DisruptionsAllowed == 0 {
+			if blocks(budget, pod) {
 				held = append(held, fmt.Sprintf("the PodDisruptionBudget %s allows no eviction of pod %s/%s", budget.Name, pod.Namespace, pod.Name))
 			}
 		}
@@ -132,25 +152,11 @@ func explainDrain(helper *drain.Helper, name string, cause error) error {
 	if len(held) == 0 {
 		return fmt.Errorf("drain %s: %w", name, cause)
 	}
-	return plan.Failf("DrainBlocked", "drain %s: %s", name, plan.Listed(held, "; ")).Thenf("give that workload more replicas, or loosen its budget, then %s", plan.RunAgain)
+	return plan.Failf(reason.DrainBlocked, "drain %s: %s", name, plan.Listed(held, "; ")).
+		Thenf("give that workload more replicas, or loosen its PodDisruptionBudget, then %s", plan.RunAgain)
 }
 
-// Uncordon lifts our own cordon.
-func Uncordon(ctx context.Context, client *kube.Client, name string) error {
-	return editNode(ctx, client, name, func(node *corev1.Node) *kube.Patch {
-		if node.Annotations[CordonedAnnotation] == "" {
-			return nil
-		}
-		return kube.NewPatch(node).Pin().Annotate(CordonedAnnotation, "").Set(false, "spec", "unschedulable")
-	})
-}
-
-func editNode(ctx context.Context, client *kube.Client, name string, build func(*corev1.Node) *kube.Patch) error {
-	return Persist(ctx, func(ctx context.Context) error {
-		node, err := client.Nodes().Get(ctx, "", name)
-		if err == nil {
-			_, err = client.Nodes().Edit(ctx, node, func(node *corev1.Node) (*kube.Patch, error) { return build(node), nil })
-		}
-		return err
-	})
+func blocks(budget policyv1.PodDisruptionBudget, pod corev1.Pod) bool {
+	selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector)
+	return err == nil && selector.Matches(labels.Set(pod.Labels)) && budget.Status.DisruptionsAllowed == 0
 }

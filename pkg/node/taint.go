@@ -10,69 +10,96 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
-// find returns the Node with exactly that name or address, or nil.
-func find(nodes []*corev1.Node, nameOrAddress string) (*corev1.Node, error) {
-	wanted := strings.ToLower(nameOrAddress)
-	var found *corev1.Node
-	var names []string
-	for _, node := range nodes {
-		if node.Name == wanted {
-			return node, nil
-		}
-		if hasAddress(node, wanted) {
-			found, names = node, append(names, node.Name)
-		}
-	}
-	if len(names) > 1 {
-		return nil, plan.Failf("Ambiguous", "%s have the address %s", plan.Listed(names, " and "), wanted).Thenf("give the Node's name")
-	}
-	return found, nil
-}
-
-func noSuchNode(name string) error {
-	return plan.Failf("NotFound", "no Node has the name or address %q", name).Thenf("see `kubectl get nodes -o wide`")
-}
-
-// Taint plans to set and remove taints. One that ends in a dash is removed, if it is there.
-func Taint(ctx context.Context, client *kube.Client, name string, changes []string) (*plan.Plan, error) {
-	var add, remove []corev1.Taint
-	for _, change := range changes {
-		text, removed := strings.CutSuffix(change, "-")
-		taint, err := clusterfile.ParseTaint(text)
-		if err != nil || !removed && taint.Effect == "" {
-			return nil, plan.Failf("Usage", "%q is not KEY[=VALUE]:EFFECT or KEY[:EFFECT]-", change).Thenf("use the effect NoSchedule, PreferNoSchedule or NoExecute")
-		}
-		if removed {
-			remove = append(remove, taint)
-		} else {
-			add = append(add, taint)
-		}
-	}
-	nodes, err := client.Nodes().List(ctx, "", "")
+// Taint plans to set and remove the taints of one Node. A change that ends in a dash removes a taint, if it is there.
+func Taint(ctx context.Context, client *kube.Client, nameOrAddress string, changes []string) (*plan.Plan, error) {
+	add, remove, err := parseTaintChanges(changes)
 	if err != nil {
 		return nil, err
 	}
-	node, err := find(nodes, name)
+	nodes, err := ReadAll(ctx, client)
 	if err != nil {
 		return nil, err
-	} else if node == nil {
-		return nil, noSuchNode(name)
 	}
-	p, task := &plan.Plan{}, &plan.Task{Step: plan.Step{Target: nodeTarget(node.Name), Action: plan.Update, Detail: "taints " + strings.Join(changes, " ")}}
-	edit := func(api kube.API[corev1.Node]) func(context.Context) error {
+	node, err := nodes.Find(nameOrAddress)
+	if err != nil {
+		return nil, err
+	}
+	if node == nil {
+		return nil, NotFound(nameOrAddress)
+	}
+
+	task := &plan.Task{Step: plan.Step{Target: Target(node.Name), Action: plan.Update, Detail: "taints " + strings.Join(changes, " ")}}
+	p := &plan.Plan{}
+	p.Add("Taint", task)
+	if taintPatch(node, add, remove).Empty() {
+		return p, nil
+	}
+	through := func(api kube.API[corev1.Node]) func(context.Context) error {
 		return func(ctx context.Context) error {
 			_, err := api.Edit(ctx, node, func(node *corev1.Node) (*kube.Patch, error) { return taintPatch(node, add, remove), nil })
 			return err
 		}
 	}
-	if !taintPatch(node, add, remove).Empty() {
-		task.Check, task.Do = edit(client.Nodes().DryRun()), edit(client.Nodes())
+	task.Check = through(client.Nodes().DryRun())
+	task.Do = through(client.Nodes())
+	if slices.ContainsFunc(add, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute }) {
+		p.Warn("NoExecute evicts the pods that do not tolerate it, whatever their PodDisruptionBudgets say")
 	}
-	if task.Do != nil && slices.ContainsFunc(add, func(taint corev1.Taint) bool { return taint.Effect == corev1.TaintEffectNoExecute }) {
-		p.Warn("NoExecute evicts the pods that do not tolerate it, whatever their budgets say")
-	}
-	p.Add("Taint", task)
 	return p, nil
+}
+
+func parseTaintChanges(changes []string) (add, remove []corev1.Taint, err error) {
+	for _, change := range changes {
+		text, removed := strings.CutSuffix(change, "-")
+		taint, err := clusterfile.ParseTaint(text)
+		switch {
+		case err != nil || !removed && taint.Effect == "":
+			return nil, nil, plan.Failf(reason.Usage, "%q is not KEY[=VALUE]:EFFECT or KEY[:EFFECT]-", change).
+				Thenf("use the effect NoSchedule, PreferNoSchedule or NoExecute")
+		case removed:
+			remove = append(remove, taint)
+		default:
+			add = append(add, taint)
+		}
+	}
+	return add, remove, nil
+}
+
+// RemoveTaint removes a Node's taints with that key.
+func RemoveTaint(ctx context.Context, client *kube.Client, name, key string) error {
+	remove := []corev1.Taint{{Key: key}}
+	return edit(ctx, client, name, func(node *corev1.Node) *kube.Patch { return taintPatch(node, nil, remove) })
+}
+
+// taintPatch returns the patch that adds and removes taints.
+// It holds only for this version of the Node, since taints are one list that controllers write too.
+func taintPatch(node *corev1.Node, add, remove []corev1.Taint) *kube.Patch {
+	patch := kube.NewPatch(node).Pin()
+	taints := withTaints(node.Spec.Taints, add, remove)
+	if !slices.Equal(taints, node.Spec.Taints) {
+		patch.Set(taints, "spec", "taints")
+	}
+	return patch
+}
+
+// withTaints adds and removes taints, and keeps the order of those that stay. A taint to remove that has no effect matches any.
+func withTaints(taints, add, remove []corev1.Taint) []corev1.Taint {
+	taints = slices.DeleteFunc(slices.Clone(taints), func(taint corev1.Taint) bool {
+		matches := func(other corev1.Taint) bool {
+			return other.Key == taint.Key && (other.Effect == taint.Effect || other.Effect == "")
+		}
+		return slices.ContainsFunc(remove, matches) && !slices.ContainsFunc(add, matches)
+	})
+	for _, added := range add {
+		i := slices.IndexFunc(taints, func(taint corev1.Taint) bool { return taint.MatchTaint(&added) })
+		if i >= 0 {
+			taints[i].Value = added.Value
+		} else {
+			taints = append(taints, added)
+		}
+	}
+	return taints
 }

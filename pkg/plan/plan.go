@@ -89,13 +89,22 @@ type Task struct {
 	Check func(context.Context) error
 	// Do makes the change. It must be safe to stop at any point and to plan again from there.
 	Do func(context.Context) error
-	// Nested is set if Do calls RunWithin. The timeout then bounds each task of that plan, and not Do as a whole.
-	Nested bool
+	// Later takes the place of Do in a task that stands for a whole plan, which can only be made once
+	// the earlier stages have run. That plan may destroy only what Along lists. See AddLater.
+	Later func(context.Context) (*Plan, error)
+}
+
+// HasWork reports whether the task has something to do, even if a problem keeps it from running.
+func (t *Task) HasWork() bool { return t.Do != nil || t.Later != nil }
+
+// NonNil returns the tasks that are not nil. A planner returns nil for a step that is not needed.
+func NonNil(tasks ...*Task) []*Task {
+	return slices.DeleteFunc(slices.Clone(tasks), func(task *Task) bool { return task == nil })
 }
 
 // Runnable reports whether the task will be tried, as far as planning can tell.
 func (t *Task) Runnable() bool {
-	return t.Do != nil && !t.blocked(map[*Task]bool{})
+	return t.HasWork() && !t.blocked(map[*Task]bool{})
 }
 
 func (t *Task) blocked(seen map[*Task]bool) bool {
@@ -120,24 +129,40 @@ type Plan struct {
 	Stages []Stage
 	// Warnings are what the user should know before agreeing.
 	Warnings []string
+	// Lock is optional, and is held while a plan that has work runs. If it fails, no task runs.
+	Lock func(context.Context) (locked context.Context, unlock func(), err error)
 	// Prepare runs once the user has agreed, before the first task. If it fails, no task runs.
 	Prepare func(context.Context) error
 }
 
-// Add appends a parallel stage, unless it is empty.
+// Add appends a parallel stage of the tasks that are not nil, unless there are none.
 func (p *Plan) Add(name string, tasks ...*Task) {
-	if len(tasks) > 0 {
-		p.Stages = append(p.Stages, Stage{Name: name, Tasks: tasks})
-	}
+	p.addStage(Stage{Name: name, Tasks: NonNil(tasks...)})
 }
 
 // AddSerial appends a stage whose tasks run one by one, each only if the one before it has succeeded.
 func (p *Plan) AddSerial(name string, tasks ...*Task) {
+	tasks = NonNil(tasks...)
 	for i := 1; i < len(tasks); i++ {
 		tasks[i].Needs = append(slices.Clone(tasks[i].Needs), tasks[i-1])
 	}
-	if len(tasks) > 0 {
-		p.Stages = append(p.Stages, Stage{Name: name, Serial: true, Tasks: tasks})
+	p.addStage(Stage{Name: name, Serial: true, Tasks: tasks})
+}
+
+// AddOneByOne appends a stage whose tasks run one by one, whatever has become of those before them.
+func (p *Plan) AddOneByOne(name string, tasks ...*Task) {
+	p.addStage(Stage{Name: name, Serial: true, Tasks: NonNil(tasks...)})
+}
+
+// AddLater appends a stage that is planned once the earlier ones have run. The task stands for it until then.
+func (p *Plan) AddLater(name string, task *Task, later func(context.Context) (*Plan, error)) {
+	task.Later = later
+	p.Add(name, task)
+}
+
+func (p *Plan) addStage(stage Stage) {
+	if len(stage.Tasks) > 0 {
+		p.Stages = append(p.Stages, stage)
 	}
 }
 

@@ -3,6 +3,8 @@ package plan
 import (
 	"errors"
 	"slices"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Outcome is how a step ended.
@@ -65,16 +67,14 @@ func (r Result) along(step Step) Result {
 	return result
 }
 
-const dependencyFailed = "DependencyFailed"
-
 func unmet(self, need Target) error {
 	if need == self {
-		return Skipf(dependencyFailed, "an earlier step on it did not succeed").Thenf("mend that first, then %s", RunAgain)
+		return Skipf(reason.DependencyFailed, "an earlier step on it did not succeed").Thenf("mend that first, then %s", RunAgain)
 	}
 	return Unmet(need)
 }
 
 // Unmet is the error of a task that is skipped because something that it needs does not work.
 func Unmet(need Target) error {
-	return Skipf(dependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
+	return Skipf(reason.DependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
 }

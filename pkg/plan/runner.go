@@ -3,11 +3,12 @@ package plan
 import (
 	"context"
 	"errors"
-	"math"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // DryRun says how far a run goes.
@@ -22,6 +23,8 @@ const (
 
 // Progress follows a run. Doing and Advance are called from many goroutines.
 type Progress interface {
+	// Planned shows a plan that was made during the run.
+	Planned(later *Plan)
 	Begin(stage string, tasks int)
 	// Doing says what a task is busy with. An empty text ends that.
 	Doing(target Target, text string)
@@ -45,8 +48,8 @@ type attempt struct {
 	result   Result
 	// unmet is the need that did not succeed. A task with nothing to do passes it on.
 	unmet *Target
-	// inner has the results of the plan that a nested task has run.
-	inner []Result
+	// later has the results of the plan that the task stands for.
+	later []Result
 }
 
 func (a *attempt) awaitNeeds(task *Task, attempts map[*Task]*attempt) *Target {
@@ -64,9 +67,21 @@ func (a *attempt) awaitNeeds(task *Task, attempts map[*Task]*attempt) *Target {
 
 // Run takes every task to an outcome and returns the results sorted by target. A failure stops
 // only the tasks that need it. Once ctx ends, the tasks not yet started are skipped.
-// The error is that of the plan's preparation.
+// The error is that of the plan's lock or preparation.
 func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
-	if r.DryRun == DryRunNone && p.Prepare != nil && p.HasWork() {
+	if err := p.validate(); err != nil {
+		return nil, err
+	}
+	writes := r.DryRun == DryRunNone && p.HasWork()
+	if writes && p.Lock != nil {
+		locked, unlock, err := p.Lock(ctx)
+		if err != nil {
+			return nil, err
+		}
+		defer unlock()
+		ctx = locked
+	}
+	if writes && p.Prepare != nil {
 		if err := p.Prepare(ctx); err != nil {
 			return nil, err
 		}
@@ -83,8 +98,8 @@ func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
 	for task := range p.Tasks() {
 		result := attempts[task].result
 		results = append(results, result)
-		if inner := attempts[task].inner; len(inner) > 0 {
-			results = append(results, inner...)
+		if later := attempts[task].later; len(later) > 0 {
+			results = append(results, later...)
 			continue
 		}
 		for _, step := range task.Along {
@@ -96,7 +111,9 @@ func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
 }
 
 func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*attempt) {
-	if r.DryRun != DryRunClient && slices.ContainsFunc(stage.Tasks, (*Task).Runnable) {
+	// A later plan shows the progress of its own stages.
+	counts := func(task *Task) bool { return task.Later == nil && task.Runnable() }
+	if r.DryRun != DryRunClient && slices.ContainsFunc(stage.Tasks, counts) {
 		r.Progress.Begin(stage.Name, len(stage.Tasks))
 		defer r.Progress.End()
 	}
@@ -107,7 +124,8 @@ func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*a
 	}
 	for _, task := range stage.Tasks {
 		group.Go(func() error {
-			attempts[task].result = r.runTask(context.WithValue(ctx, runningKey{}, running{r, task, attempts[task]}), task, attempts)
+			inTask := context.WithValue(ctx, runningKey{}, running{r.Progress, task, attempts})
+			attempts[task].result = r.runTask(inTask, task, attempts)
 			r.Progress.Doing(task.Target, "")
 			close(attempts[task].finished)
 			if ctx.Err() == nil {
@@ -130,7 +148,7 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		return result
 	}
 	unmetNeed := attempts[task].awaitNeeds(task, attempts)
-	if task.Do == nil {
+	if !task.HasWork() {
 		return task.Ended(Unchanged)
 	}
 	if unmetNeed != nil && ctx.Err() == nil {
@@ -149,10 +167,11 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		result.Verified = new(!errors.Is(err, ErrUnverified))
 	case DryRunNone:
 		result.Outcome = Done
-		if task.Nested {
-			r.Timeout = math.MaxInt64
+		if task.Later != nil {
+			err = r.runLater(ctx, task, attempts[task])
+		} else {
+			err = r.call(ctx, task.Do)
 		}
-		err = r.call(ctx, task.Do)
 	}
 
 	switch {
@@ -168,7 +187,7 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 // call runs fn within the timeout, and words the two ways in which its context can end.
 func (r Runner) call(ctx context.Context, fn func(context.Context) error) error {
 	if ctx.Err() != nil {
-		return Skipf("Interrupted", "not started: %w", context.Cause(ctx)).Thenf(RunAgain)
+		return Skipf(reason.Interrupted, "not started: %w", context.Cause(ctx)).Thenf(RunAgain)
 	}
 	bounded, cancel := context.WithTimeout(ctx, r.Timeout)
 	defer cancel()
@@ -178,9 +197,9 @@ func (r Runner) call(ctx context.Context, fn func(context.Context) error) error 
 	case err == nil || errors.Is(err, ErrUnchanged):
 		return err
 	case ctx.Err() != nil:
-		return Failf("Interrupted", "stopped halfway: %w", context.Cause(ctx)).Thenf(RunAgain)
+		return Failf(reason.Interrupted, "stopped halfway: %w", context.Cause(ctx)).Thenf(RunAgain)
 	case bounded.Err() != nil && !explained:
-		return Failf("Timeout", "not done after %s: %w", r.Timeout, err).Thenf("%s, with a longer --timeout if need be", RunAgain)
+		return Failf(reason.Timeout, "not done after %s: %w", r.Timeout, err).Thenf("%s, with a longer --timeout if need be", RunAgain)
 	default:
 		return err
 	}

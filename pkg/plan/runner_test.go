@@ -18,6 +18,7 @@ import (
 
 type silent struct{}
 
+func (silent) Planned(*plan.Plan)        {}
 func (silent) Begin(string, int)         {}
 func (silent) Doing(plan.Target, string) {}
 func (silent) Advance()                  {}
@@ -115,7 +116,7 @@ func TestADryRunOnlyChecks(t *testing.T) {
 	testenv.Equal(t, "server", outcomes(t.Context(), t, runner(plan.DryRunServer, 1), stage), []string{"planned false", "planned true", "failedError", "unchanged"})
 }
 
-func TestANestedPlanKeepsItsResultsAndItsTimeouts(t *testing.T) {
+func TestALaterPlanKeepsItsResultsAndItsTimeouts(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		slow := func(ctx context.Context) error {
 			time.Sleep(50 * time.Second)
@@ -124,9 +125,63 @@ func TestANestedPlanKeepsItsResultsAndItsTimeouts(t *testing.T) {
 		broken := task("c", func(context.Context) error { return plan.Failf("Broken", "no") })
 		inner := &plan.Plan{}
 		inner.AddSerial("", task("b1", slow), task("b2", slow), broken, task("d", slow), task("unchanged", nil))
-		outer := task("a", func(ctx context.Context) error { return plan.RunWithin(ctx, inner) })
-		outer.Nested, outer.Along = true, []plan.Step{broken.Step}
+		outer := task("a", nil)
+		outer.Later = func(context.Context) (*plan.Plan, error) { return inner, nil }
+		outer.Along = []plan.Step{broken.Step}
 		got := outcomes(t.Context(), t, runner(plan.DryRunNone, 1), plan.Stage{Tasks: []*plan.Task{outer}})
 		testenv.Equal(t, "the outcomes", got, []string{"failedBroken", "done", "done", "failedBroken", "skippedDependencyFailed"})
 	})
+}
+
+func TestALaterPlanIsMadeOnlyAfterWhatItNeeds(t *testing.T) {
+	for name, c := range map[string]struct {
+		dryRun plan.DryRun
+		first  error
+		want   string
+	}{
+		"a run":     {plan.DryRunNone, nil, "[first planned locked second unlocked]"},
+		"a failure": {plan.DryRunNone, errors.New("no"), "[first]"},
+		"a dry run": {plan.DryRunServer, nil, "[]"},
+	} {
+		var events []string
+		note := func(event string) { events = append(events, event) }
+		first := task("first", func(context.Context) error { note("first"); return c.first })
+		p, outer := &plan.Plan{}, task("later", nil)
+		outer.Needs = []*plan.Task{first}
+		p.Add("", first)
+		p.AddLater("", outer, func(context.Context) (*plan.Plan, error) {
+			note("planned")
+			later := &plan.Plan{Lock: func(ctx context.Context) (context.Context, func(), error) {
+				note("locked")
+				return ctx, func() { note("unlocked") }, nil
+			}}
+			later.Add("", task("second", func(context.Context) error { note("second"); return nil }))
+			return later, nil
+		})
+		_, err := runner(c.dryRun, 1).Run(t.Context(), p)
+		testenv.Must(t, err)
+		testenv.Equal(t, name, fmt.Sprint(events), c.want)
+	}
+}
+
+func TestALaterPlanDeletesOnlyWhatWasAnnounced(t *testing.T) {
+	nothing := func(context.Context) error { return nil }
+	announced, surprise := task("b", nothing), task("c", nothing)
+	announced.Action, surprise.Action = plan.Delete, plan.Delete
+	later, outer := &plan.Plan{}, task("a", nil)
+	later.Add("", announced, surprise)
+	outer.Later = func(context.Context) (*plan.Plan, error) { return later, nil }
+	outer.Along = []plan.Step{announced.Step}
+	got := outcomes(t.Context(), t, runner(plan.DryRunNone, 1), plan.Stage{Tasks: []*plan.Task{outer}})
+	testenv.Equal(t, "the outcomes", got, []string{"failedNotInPlan", "done", "skippedNotInPlan"})
+}
+
+func TestANeedThatComesLaterIsRefused(t *testing.T) {
+	first, second := task("first", nil), task("second", nil)
+	first.Needs = []*plan.Task{second}
+	p := &plan.Plan{}
+	p.Add("", first)
+	p.Add("", second)
+	_, err := runner(plan.DryRunNone, 1).Run(t.Context(), p)
+	testenv.Contains(t, fmt.Sprint(err), "first needs one that does not come before it")
 }

@@ -25,7 +25,7 @@ func (r *Reporter) Plan(p *plan.Plan) {
 	for _, stage := range p.Stages {
 		var tasks []*plan.Task
 		for _, task := range stage.Tasks {
-			if task.Do != nil || task.Problem != nil {
+			if task.HasWork() || task.Problem != nil {
 				tasks = append(tasks, task)
 			}
 		}
@@ -42,6 +42,16 @@ func (r *Reporter) Plan(p *plan.Plan) {
 			})
 	}
 	line(w, "")
+}
+
+// Planned shows a plan that was made during a run, with its warnings.
+func (r *Reporter) Planned(later *plan.Plan) {
+	if later.HasWork() {
+		r.Plan(later)
+	}
+	for _, warning := range later.Warnings {
+		r.Warn(warning)
+	}
 }
 
 func (r *Reporter) plannedTask(task *plan.Task) {

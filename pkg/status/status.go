@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	"github.com/kubectl-machines/kubectl-machines/pkg/webhook/install"
 )
 
@@ -102,11 +103,9 @@ func nodes(ctx context.Context, client *kube.Client) (Part, fleet.Nodes, error) 
 		if cause := node.TakesNoPods(n); cause == "" {
 			ready++
 		} else {
-			part.faults.Add(target, plan.Failf("NotReady", "%s", cause).Thenf("see `kubectl describe node %[1]s`; if its host is gone, run `kubectl machines node remove %[1]s --unreachable`", n.Name))
+			part.faults.Add(target, plan.Failf(reason.NotReady, "%s", cause).Thenf("see `kubectl describe node %[1]s`; if its host is gone, run `kubectl machines node remove %[1]s --unreachable`", n.Name))
 		}
-		if n.Annotations[node.CordonedAnnotation] != "" && n.Spec.Unschedulable {
-			part.faults.Add(target, plan.Failf("Cordoned", "an upgrade or a removal has left it cordoned").Thenf("run `kubectl machines cluster upgrade` or `kubectl machines node remove %s` again", n.Name))
-		}
+		part.faults.Add(target, node.CheckCordon(n))
 	})
 	slices.Sort(versions)
 	part.Summary = strings.TrimSuffix(fmt.Sprintf("%d of %d ready; %s", ready, part.Count, strings.Join(slices.Compact(versions), ", ")), "; ")

@@ -62,6 +62,7 @@ func (s *Suite) New(t testing.TB) *Env { return s.Named(t, "test") }
 // Named returns an Env for the control plane of that name, for tests that need more than one.
 func (s *Suite) Named(t testing.TB, name string) *Env {
 	t.Helper()
+	Slow(t)
 	if s.servers[name] == nil {
 		server, err := apiserver.Start(context.WithoutCancel(t.Context()), s.Flags...)
 		Must(t, err)
@@ -106,4 +107,21 @@ func Data(t testing.TB, path ...string) string {
 		t.Skip("needs upstream's files in TESTDATA_DIR")
 	}
 	return filepath.Join(append([]string{dir}, path...)...)
+}
+
+// Slow skips the test under -short, which starts no API server and has to take seconds.
+func Slow(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("is left out by -short")
+	}
+}
+
+// Assets returns the directory with the Kubernetes programs, and fetches them if need be.
+func Assets(t testing.TB) string {
+	t.Helper()
+	Slow(t)
+	dir, err := apiserver.Assets(t.Context())
+	Must(t, err)
+	return dir
 }

@@ -31,8 +31,8 @@ type Change struct {
 	Timeout     time.Duration
 	Concurrency int
 	Output      report.Format
-	// Word, if set, has to be typed in place of a yes.
-	Word string
+	// ConfirmPhrase, if set, has to be typed in place of a yes.
+	ConfirmPhrase string
 }
 
 // NewChange adds the shared flags to the command.
@@ -127,16 +127,15 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 }
 
 func (c *Change) confirm(ctx context.Context, name string) error {
-	if c.Word != "" {
-		return c.env.Report.ConfirmWith(ctx, fmt.Sprintf("This cannot be undone. To apply this plan to %s, type %q:", name, c.Word), c.Word)
+	if c.ConfirmPhrase != "" {
+		return c.env.Report.ConfirmWith(ctx, fmt.Sprintf("This cannot be undone. To apply this plan to %s, type %q:", name, c.ConfirmPhrase), c.ConfirmPhrase)
 	}
 	return c.env.Report.Confirm(ctx, "Apply this plan to "+name+"?")
 }
 
 // Run runs a plan without asking, and prints the results.
 func (c *Change) Run(ctx context.Context, p *plan.Plan) error {
-	runner := plan.Runner{DryRun: c.DryRun, Concurrency: c.Concurrency, Timeout: c.Timeout, Progress: c.env.Report}
-	results, err := runner.Run(ctx, p)
+	results, err := c.runner().Run(ctx, p)
 	if err == nil {
 		err = c.env.Report.Results(c.Output, c.DryRun, results)
 	}
@@ -144,4 +143,21 @@ func (c *Change) Run(ctx context.Context, p *plan.Plan) error {
 		return err
 	}
 	return ExitFor(results)
+}
+
+// RunQuietly is Run for a command whose output is something else than results. It prints only what goes wrong.
+func (c *Change) RunQuietly(ctx context.Context, p *plan.Plan) error {
+	for _, warning := range p.Warnings {
+		c.env.Report.Warn(warning)
+	}
+	results, err := c.runner().Run(ctx, p)
+	if err != nil {
+		return err
+	}
+	c.env.Report.Problems(results)
+	return ExitFor(results)
+}
+
+func (c *Change) runner() plan.Runner {
+	return plan.Runner{DryRun: c.DryRun, Concurrency: c.Concurrency, Timeout: c.Timeout, Progress: c.env.Report}
 }

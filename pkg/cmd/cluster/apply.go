@@ -8,6 +8,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
@@ -17,12 +18,12 @@ import (
 // applier is what init and apply share.
 type applier struct {
 	env     *cli.Env
-	hosts   *cli.Hosts
+	ssh     *cli.SSHFlags
 	request addons.Request
 }
 
 func newApplier(env *cli.Env, command *cobra.Command) *applier {
-	a := &applier{env: env, hosts: cli.NewHostChange(env, command)}
+	a := &applier{env: env, ssh: cli.NewSSHChange(env, command)}
 	cli.AddManifestsFromFlag(command, &a.request.ManifestsFrom)
 	cli.AddSetFlag(command, &a.request.Set)
 	cli.AddAdoptFlag(command, &a.request.Adopt)
@@ -30,17 +31,21 @@ func newApplier(env *cli.Env, command *cobra.Command) *applier {
 	return a
 }
 
-// apply is told how the user has named the cluster, for the hint at the end.
-func (a *applier) apply(ctx context.Context, c *cluster.Cluster, named string) error {
-	a.request.Concurrency, a.request.Cloud = a.hosts.Concurrency, hetzner.NewCloud(a.hosts.Timeout, a.env.Report.Note)
-	p, err := c.Apply(ctx, a.request)
-	if err == nil {
-		err = a.hosts.Apply(ctx, &cli.Cluster{Name: c.Name()}, p)
+// apply shows and runs the plan. named is how the user has named the cluster, for the hint at the end.
+func (a *applier) apply(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, named string) error {
+	a.request.Concurrency = session.Concurrency
+	a.request.Cloud = hetzner.NewCloud(session.Timeout, session.Note)
+	p, err := ops.Apply(ctx, session, spec, state, a.request)
+	if err != nil {
+		return err
 	}
-	if err == nil && c.IsNew() && a.hosts.DryRun == plan.DryRunNone {
+	if err := a.ssh.Apply(ctx, &cli.Cluster{Name: state.Title()}, p); err != nil {
+		return err
+	}
+	if state.Phase.IsNew() && a.ssh.DryRun == plan.DryRunNone {
 		a.env.Report.Note("To use the cluster: kubectl machines cluster kubeconfig " + named + " --merge")
 	}
-	return err
+	return nil
 }
 
 func newApply(env *cli.Env) *cobra.Command {
@@ -59,8 +64,10 @@ the file is reported, never removed.`,
   kubectl machines cluster apply -f cluster.yaml --ssh-accept-new`,
 	}
 	a := newApplier(env, command)
-	s := newSource(env, command, a.hosts)
-	return s.run(command, true, func(ctx context.Context, c *cluster.Cluster) error { return a.apply(ctx, c, "-f "+s.file) })
+	s := newSource(env, command, a.ssh).withImages()
+	return s.with(func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
+		return a.apply(ctx, session, spec, state, "-f "+s.file)
+	})
 }
 
 func newInit(env *cli.Env) *cobra.Command {
@@ -92,8 +99,12 @@ The host is both control plane and worker. "node add" joins more workers.`,
 		if err != nil {
 			return err
 		}
-		file.Name, file.KubernetesVersion, file.Network = *name, *version, network
-		file.Packages, file.Images, file.Hosts[0].NodeIP = setup.Packages, setup.Images, setup.NodeIP
+		file.Name = *name
+		file.KubernetesVersion = *version
+		file.Network = network
+		file.Packages = setup.Packages
+		file.Images = setup.Images
+		file.Hosts[0].NodeIP = setup.NodeIP
 		if err := file.Complete(func(string) string { return "the flags" }); err != nil {
 			return err
 		}
@@ -101,7 +112,10 @@ The host is both control plane and worker. "node add" joins more workers.`,
 		if *local {
 			named = "--local"
 		}
-		return look(command.Context(), a.hosts, file, true, func(ctx context.Context, c *cluster.Cluster) error { return a.apply(ctx, c, named) })
+		apply := func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
+			return a.apply(ctx, session, spec, state, named)
+		}
+		return observe(command.Context(), a.ssh, file, true, apply)
 	}
 	return command
 }

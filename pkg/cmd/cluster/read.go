@@ -10,6 +10,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 )
@@ -25,16 +26,17 @@ It asks over SSH, so it works while the API is down. The exit status is 1 if any
 	}
 	var format report.Format
 	cli.AddOutputFlag(command, &format)
-	return newSource(env, command, cli.NewHosts(env, command)).orHost(command).run(command, false, func(ctx context.Context, c *cluster.Cluster) error {
-		status := c.Status(ctx)
-		for _, warning := range c.Plan.Warnings {
+	s := newSource(env, command, cli.NewSSHFlags(env, command)).orHost()
+	return s.with(func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
+		status := ops.ReadStatus(ctx, session, spec, state)
+		for _, warning := range status.Warnings {
 			env.Report.Warn(warning)
 		}
 		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status))
 	})
 }
 
-func hostTable(status cluster.Status) [][]string {
+func hostTable(status ops.Status) [][]string {
 	rows := [][]string{{"NAME", "ADDRESS", "ROLES", "STATE", "NODE", "VERSION", "BALANCER", "CERTIFICATES"}}
 	for _, h := range status.Hosts {
 		var left string
@@ -47,7 +49,7 @@ func hostTable(status cluster.Status) [][]string {
 	return rows
 }
 
-func etcdTable(status cluster.Status) [][]string {
+func etcdTable(status ops.Status) [][]string {
 	rows := [][]string{{"ETCD MEMBER", "ADDRESS", "STATE"}}
 	for _, member := range status.Etcd {
 		state := "Healthy"
@@ -72,9 +74,10 @@ func newKubeconfig(env *cli.Env) *cobra.Command {
   (umask 077; kubectl machines cluster kubeconfig -f cluster.yaml > prod.kubeconfig)`,
 	}
 	merge := command.Flags().Bool("merge", false, "Add it to your kubeconfig. The current context stays, if there is one")
-	hosts := cli.NewHostChange(env, command)
-	return newSource(env, command, hosts).orHost(command).run(command, false, func(ctx context.Context, c *cluster.Cluster) error {
-		config, err := c.Kubeconfig()
+	ssh := cli.NewSSHChange(env, command)
+	s := newSource(env, command, ssh).orHost()
+	return s.with(func(ctx context.Context, _ *cluster.Session, spec cluster.Spec, state cluster.State) error {
+		config, err := ops.Kubeconfig(spec, state)
 		if err != nil {
 			return err
 		}
@@ -85,11 +88,11 @@ func newKubeconfig(env *cli.Env) *cobra.Command {
 		}
 		paths := clientcmd.NewDefaultPathOptions()
 		paths.LoadingRules.ExplicitPath = *env.Kube.KubeConfig
-		p, err := cluster.Merge(config, paths)
+		p, err := ops.MergeKubeconfig(config, paths)
 		if err != nil {
 			return err
 		}
 		// The flag is the consent, and nothing of another cluster is replaced.
-		return hosts.Run(ctx, p)
+		return ssh.Run(ctx, p)
 	})
 }

@@ -8,12 +8,12 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
-	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -50,37 +50,33 @@ to the cluster, so nothing is asked. After a dry run that token is not valid.`,
 			return err
 		}
 		ctx := command.Context()
-		cluster, err := env.Connect(ctx)
+		connected, err := env.Connect(ctx)
 		if err != nil {
 			return err
 		}
-		fleet, err := node.Open(ctx, node.Access{}, cluster.Client)
+		session := &cluster.Session{}
+		session.UseAPI(connected.Client)
+		state, err := cluster.ObserveAPI(ctx, session)
 		if err != nil {
 			return err
 		}
 		if flags.Changed("packages") {
-			fleet.Cluster.Packages = packages
+			state.Cluster.Packages = packages
 		}
-		if network.IsValid() && fleet.Cluster.ExternalCloud {
-			rules := addons.Addressing(ctx, cluster.Client, hetzner.NewCloud(cli.DefaultTimeout, env.Report.Note))
-			if err := rules.CheckNodeNetwork(network); err != nil {
-				return err
-			}
-			if rules.Unknown != nil {
-				env.Report.Warn("--node-network is not checked against the cloud controller: " + rules.Unknown.Error())
-			}
+		wanted := kubeadm.Node{Labels: host.Labels, Taints: clusterfile.Taints(host.Taints), Network: network}
+		userData, err := ops.CloudInit(ctx, session, state, wanted, *lifetime, hetzner.NewCloud(cli.DefaultTimeout, env.Report.Note))
+		if err != nil {
+			return err
 		}
-		token := kubeadm.NewToken(*lifetime, "for servers that join by cloud-init")
-		text, err := kubeadm.CloudInit(fleet.Cluster, kubeadm.Node{Labels: host.Labels, Taints: clusterfile.Taints(host.Taints), Network: network, ExternalCloud: fleet.Cluster.ExternalCloud}, token)
-		if err == nil && change.DryRun == plan.DryRunNone {
-			if _, err = cluster.Secrets().Create(ctx, token.Secret()); err == nil {
-				env.Report.Note(fmt.Sprintf("Servers can join %s until %s. To end that sooner: kubectl delete secret -n kube-system %s", cluster.Name, token.Expires.Format(time.DateTime), token.Secret().Name))
-			}
+		if err := change.RunQuietly(ctx, userData.Plan); err != nil {
+			return err
 		}
-		if err == nil {
-			command.Print(text)
+		if change.DryRun == plan.DryRunNone {
+			env.Report.Note(fmt.Sprintf("Servers can join %s until %s. To end that sooner: kubectl delete secret -n kube-system %s",
+				connected.Name, userData.Token.Expires.Format(time.DateTime), userData.Token.Secret().Name))
 		}
-		return err
+		command.Print(userData.Text)
+		return nil
 	}
 	return command
 }

@@ -8,10 +8,13 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -26,25 +29,30 @@ func completeNodes(env *cli.Env) cobra.CompletionFunc {
 	return env.Complete(func(ctx context.Context, client *kube.Client) ([]string, error) { return client.Nodes().Names(ctx) })
 }
 
-// changing makes the command run a plan for the cluster of the kubeconfig.
-func changing(env *cli.Env, command *cobra.Command, makePlan func(context.Context, *node.Fleet, []string) (*plan.Plan, error)) *cobra.Command {
-	hosts := cli.NewHostChange(env, command)
+// planner makes a plan for the command's arguments, in a cluster that has been read through its API.
+type planner func(ctx context.Context, session *cluster.Session, state cluster.State, args []string) (*plan.Plan, error)
+
+// withPlan makes the command show and run a plan for the cluster of the kubeconfig.
+func withPlan(env *cli.Env, command *cobra.Command, makePlan planner) *cobra.Command {
+	ssh := cli.NewSSHChange(env, command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		ctx, access := command.Context(), hosts.Access()
-		defer access.Dialer.Close()
-		cluster, err := hosts.Connect(ctx)
+		ctx := command.Context()
+		session, end := ssh.Open()
+		defer end()
+		connected, err := ssh.Connect(ctx)
 		if err != nil {
 			return err
 		}
-		fleet, err := node.Open(ctx, access, cluster.Client)
+		session.UseAPI(connected.Client)
+		state, err := cluster.ObserveAPI(ctx, session)
 		if err != nil {
 			return err
 		}
-		p, err := makePlan(ctx, fleet, args)
+		p, err := makePlan(ctx, session, state, args)
 		if err != nil {
 			return err
 		}
-		return hosts.Apply(ctx, cluster, p)
+		return ssh.Apply(ctx, connected, p)
 	}
 	return command
 }
@@ -67,26 +75,40 @@ a host joins under its server's name, and with its address in the controller's n
 	setup.AddFlags(command, "as the cluster has recorded, else install")
 	role := clusterfile.Worker
 	cli.AddChoiceFlag(command, &role, "role", "", "worker or control-plane", string(clusterfile.Worker), string(clusterfile.ControlPlane))
-	return changing(env, command, func(ctx context.Context, fleet *node.Fleet, addresses []string) (_ *plan.Plan, err error) {
+	return withPlan(env, command, func(ctx context.Context, session *cluster.Session, state cluster.State, addresses []string) (*plan.Plan, error) {
 		if setup.NodeIP != "" && len(addresses) > 1 {
 			return nil, cli.UsageError(command, errors.New("--node-ip is for one host"))
 		}
+		wanted := state.Cluster
 		if command.Flags().Changed("packages") {
-			fleet.Cluster.Packages = setup.Packages
+			wanted.Packages = setup.Packages
 		}
-		if fleet.Images, err = node.ReadArchives(setup.Images); err != nil {
+		spec, err := specOfAdd(wanted, session.Login, addresses, role, setup)
+		if err != nil {
 			return nil, err
 		}
-		hosts := make([]clusterfile.Host, len(addresses))
-		for i, address := range addresses {
-			hosts[i] = clusterfile.Host{Address: address, NodeIP: setup.NodeIP, Roles: []clusterfile.Role{role}}
-			if err := hosts[i].Complete(); err != nil {
-				return nil, err
-			}
+		state, err = cluster.ObserveJoining(ctx, session, spec, state)
+		if err != nil {
+			return nil, err
 		}
-		fleet.Addressing = addons.Addressing(ctx, fleet.Client, hetzner.NewCloud(fleet.Timeout, env.Report.Note))
-		return fleet.Add(ctx, hosts)
+		return ops.Apply(ctx, session, spec, state, addons.Request{Cloud: hetzner.NewCloud(session.Timeout, session.Note)})
 	})
+}
+
+func specOfAdd(wanted kubeadm.Cluster, login cluster.Login, addresses []string, role clusterfile.Role, setup cli.Setup) (cluster.Spec, error) {
+	var hosts []clusterfile.Host
+	for _, address := range addresses {
+		host := clusterfile.Host{Address: address, NodeIP: setup.NodeIP, Roles: []clusterfile.Role{role}}
+		if err := host.Complete(); err != nil {
+			return cluster.Spec{}, err
+		}
+		hosts = append(hosts, host)
+	}
+	spec, err := cluster.SpecOfJoin(wanted, hosts, login)
+	if err != nil {
+		return cluster.Spec{}, err
+	}
+	return spec.WithImages(setup.Images)
 }
 
 func newRemove(env *cli.Env) *cobra.Command {
@@ -106,9 +128,9 @@ Take the host out of your cluster file too, or the next apply joins it again.`,
 	}
 	var drain node.Drain
 	cli.AddDrainFlags(command, &drain)
-	command.Flags().BoolVar(&drain.Dead, "unreachable", false, "Do without the host, which is then not reset")
-	return changing(env, command, func(ctx context.Context, fleet *node.Fleet, names []string) (*plan.Plan, error) {
-		return fleet.Remove(ctx, names, drain)
+	command.Flags().BoolVar(&drain.NodeUnreachable, "unreachable", false, "Do without the host, which is then not reset")
+	return withPlan(env, command, func(ctx context.Context, session *cluster.Session, state cluster.State, names []string) (*plan.Plan, error) {
+		return ops.Remove(ctx, session, state, names, drain)
 	})
 }
 
@@ -126,15 +148,15 @@ The name or address has to match exactly. A taint that ends in a dash is removed
 	}
 	change := cli.NewChange(env, command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		cluster, err := env.Connect(command.Context())
+		connected, err := env.Connect(command.Context())
 		if err != nil {
 			return err
 		}
-		p, err := node.Taint(command.Context(), cluster.Client, args[0], args[1:])
+		p, err := node.Taint(command.Context(), connected.Client, args[0], args[1:])
 		if err != nil {
 			return err
 		}
-		return change.Apply(command.Context(), cluster, p)
+		return change.Apply(command.Context(), connected, p)
 	}
 	return command
 }
@@ -151,15 +173,15 @@ It leaves the network alone.`,
 		Args:              cobra.ExactArgs(2),
 		ValidArgsFunction: cobra.NoFileCompletions,
 	}
-	hosts := cli.NewHostChange(env, command)
+	ssh := cli.NewSSHChange(env, command)
 	command.RunE = func(command *cobra.Command, args []string) error {
-		access := hosts.Access()
-		defer access.Dialer.Close()
-		p, err := node.SetHostname(command.Context(), access, args[0], args[1])
+		session, end := ssh.Open()
+		defer end()
+		p, err := ops.Rename(command.Context(), session, args[0], args[1])
 		if err != nil {
 			return err
 		}
-		return hosts.Apply(command.Context(), &cli.Cluster{Name: "the host " + args[0]}, p)
+		return ssh.Apply(command.Context(), &cli.Cluster{Name: "the host " + args[0]}, p)
 	}
 	return command
 }

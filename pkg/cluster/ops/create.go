@@ -1,0 +1,177 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
+)
+
+// observeCreate checks the add-ons as far as that goes with no cluster, and has the first control plane look around.
+func observeCreate(ctx context.Context, session *cluster.Session, spec cluster.Spec, seen applyState) (applyState, error) {
+	rules, addonsErr := addons.Preflight(ctx, seen.addonsRequest)
+	seen.addonsErr = addonsErr
+	seen.State = seen.WithCloud(spec, rules, spec.File.Addons.CCM != nil)
+	wanted, err := newCluster(spec, seen.State)
+	if err != nil {
+		return seen, err
+	}
+	first := firstControlPlane(seen.State)
+	seen.wayToAPIErr = session.CheckWayToAPI(ctx, first)
+	if first.State == cluster.Fresh {
+		seen.endpointAnswers = session.FindsAPIServerAt(ctx, first, wanted.Endpoint)
+	}
+	return seen, nil
+}
+
+// firstControlPlane returns the host to initialize: the one where that has begun, or else the file's first.
+func firstControlPlane(state cluster.State) *cluster.Host {
+	begun := state.Hosts.Where(func(h *cluster.Host) bool { return h.State == cluster.HalfInitialized })
+	return slices.Concat(begun, state.Hosts.ControlPlanes())[0]
+}
+
+// newCluster returns the spec's cluster with the defaults that depend on the hosts.
+func newCluster(spec cluster.Spec, state cluster.State) (kubeadm.Cluster, error) {
+	wanted := spec.Cluster
+	wanted.CertSANs = certSANs(spec, state)
+	if wanted.Endpoint != "" {
+		return wanted, nil
+	}
+	controlPlanes := state.Hosts.ControlPlanes()
+	if state.Balancer == nil && len(controlPlanes) > 1 {
+		return wanted, plan.Failf(reason.InvalidFile, "several control planes need an endpoint in common").
+			Thenf("add a host with the role load-balancer, or set endpoint")
+	}
+	front := cmp.Or(state.Balancer, controlPlanes[0])
+	wanted.Endpoint = net.JoinHostPort(kubeadm.FirstIP(front.IP), kubeadm.APIPort)
+	return wanted, nil
+}
+
+// certSANs returns the file's names, and the addresses that this computer uses, so that its kubeconfig can use them too.
+func certSANs(spec cluster.Spec, state cluster.State) []string {
+	names := slices.Clone(spec.Cluster.CertSANs)
+	for _, h := range state.Hosts.Where(servesAPI) {
+		dialled := strings.ToLower(h.Facts.DialledAddress)
+		if clusterfile.IsHost(dialled) {
+			names = append(names, dialled)
+		}
+	}
+	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+func servesAPI(h *cluster.Host) bool {
+	return h.Spec.IsControlPlane() || h.Spec.Is(clusterfile.LoadBalancer)
+}
+
+// planCreate plans a new cluster. Any doubt stops all of it, since an endpoint and a CA are for good.
+func (a *apply) planCreate() (err error) {
+	a.wanted, err = newCluster(a.spec, a.state)
+	if err != nil {
+		return err
+	}
+	first := firstControlPlane(a.state)
+	a.checker().CheckHosts()
+	a.findings.AddProblem(first, a.seen.wayToAPIErr)
+	a.checkNewEndpoint(first)
+	gate := a.planGate()
+	a.planPreparation(gate...)
+
+	// kubeadm init already talks through the endpoint.
+	balanced := a.endpoint().PlanAdd(endpoint.Backends{first.Backend()}, gate...)
+	a.plan.Add("Balance", balanced)
+	detail := fmt.Sprintf("Kubernetes %s with the endpoint %s, %s", a.wanted.Version, a.wanted.Endpoint, describeRole(first))
+	initialize := func(ctx context.Context) error { return a.initialize(ctx, first) }
+	initialized := hostTask(first, plan.Init, detail, initialize, append(gate, a.lastTask[first], balanced)...)
+	a.lastTask[first] = initialized
+	a.plan.Add("Initialize", initialized)
+
+	a.planRecord(initialized)
+	others := a.state.Hosts.Where(func(h *cluster.Host) bool { return h != first })
+	a.planJoins(others, first, initialized)
+	a.planWorkloads(initialized)
+	return nil
+}
+
+// checkNewEndpoint refuses an endpoint that leads to another cluster, or that the other control planes could not share.
+func (a *apply) checkNewEndpoint(first *cluster.Host) {
+	const next = "add its control planes to the file; if it is gone for good, run `kubectl machines cluster reset` first"
+	controlPlanes := a.state.Hosts.ControlPlanes()
+	backends, _ := a.endpoint().Backends()
+	for _, backend := range backends {
+		if !controlPlanes.Any(func(h *cluster.Host) bool { return h.NodeName == backend.Name }) {
+			a.findings.AddProblem(a.state.Balancer,
+				plan.Failf(reason.EndpointTaken, "it serves a cluster with the control plane %s, which is not in the file", backend.Name).Thenf(next))
+		}
+	}
+	if a.seen.endpointAnswers {
+		a.findings.AddProblem(first, plan.Failf(reason.EndpointTaken, "a cluster already answers at %s", a.wanted.Endpoint).Thenf(next))
+	}
+	address := a.wanted.EndpointHost()
+	if len(controlPlanes) > 1 && controlPlanes.Any(func(h *cluster.Host) bool { return h.Facts.Owns(address) }) {
+		a.findings.AddProblem(first, plan.Failf(reason.FixedEndpoint, "the endpoint %s is one control plane's own address", address).
+			Thenf("add a host with the role load-balancer, or use a DNS name"))
+	}
+}
+
+// planGate adds the results of the checks, and returns the failures that stop a new cluster.
+// That is all of them, but for a worker that is merely unreachable.
+func (a *apply) planGate() (gate []*plan.Task) {
+	for _, h := range a.planChecks() {
+		if servesAPI(h) || plan.ReasonOf(a.findings.ProblemsOf(h)) != reason.Unreachable {
+			gate = append(gate, a.lastTask[h])
+		}
+	}
+	if a.seen.addonsErr != nil {
+		refusal := &plan.Task{Step: plan.Step{Target: a.addonsTarget(), Action: plan.Verify}, Problem: a.seen.addonsErr}
+		a.plan.Add("Check the add-ons", refusal)
+		gate = append(gate, refusal)
+	}
+	return gate
+}
+
+// initialize runs kubeadm init, and connects the session to the new API.
+func (a *apply) initialize(ctx context.Context, first *cluster.Host) error {
+	// Another run must not start a second cluster on one of the others.
+	for _, h := range a.state.Hosts.ControlPlanes() {
+		if err := a.session.On(h).Lock(ctx); err != nil {
+			return fmt.Errorf("%s: %w", h, err)
+		}
+	}
+	if err := a.session.On(first).RunLocked(ctx, kubeadm.Init(a.wanted, a.registration(first))); err != nil {
+		return err
+	}
+	if err := a.session.Reconnect(ctx, a.spec, cluster.Hosts{first}); err != nil {
+		return err
+	}
+	made, err := a.initializedCluster(ctx)
+	if err != nil {
+		return err
+	}
+	return a.session.On(first).RunLocked(ctx, kubeadm.MarkInitialized(made))
+}
+
+// initializedCluster returns the wanted cluster with its CA and its config, which a new cluster has only after its init.
+func (a *apply) initializedCluster(ctx context.Context) (kubeadm.Cluster, error) {
+	whole := a.wanted
+	if len(whole.CAHashes) > 0 {
+		return whole, nil
+	}
+	err := kube.RetryTransient(ctx, func(ctx context.Context) error {
+		made, err := kubeadm.ReadClusterInfo(ctx, a.session.API())
+		whole.CAHashes = made.CAHashes
+		whole.Config = made.Config
+		return err
+	})
+	return whole, err
+}

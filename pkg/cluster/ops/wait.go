@@ -1,0 +1,81 @@
+package ops
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/node"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// lacksPodNetwork reports whether the user has yet to bring a CNI, so that there is nothing to wait for.
+func lacksPodNetwork(spec cluster.Spec, state cluster.State) bool {
+	hasCNI := func(h *cluster.Host) bool { return h.Facts.HasCNI() }
+	return spec.File.Network.CNI == clusterfile.NoCNI && !state.Hosts.Any(hasCNI)
+}
+
+// planWaits waits until the Nodes take pods, and DNS runs. It returns the wait for DNS, or nil if there is none.
+func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
+	if lacksPodNetwork(a.spec, a.state) {
+		a.findings.Warnf("with cni: none, the Nodes and DNS are ready only once you have installed a pod network")
+		return nil
+	}
+	if a.state.Phase.IsNew() || a.seen.dns.fault != nil {
+		dns = &plan.Task{
+			Step:  plan.Step{Target: bundle.TargetOf(coreDNS()), Action: plan.Wait},
+			Needs: plan.NonNil(initialized),
+			Do:    func(ctx context.Context) error { return bundle.Await(ctx, a.session.API(), coreDNS()) },
+		}
+	}
+	a.plan.Add("Wait", append(a.nodeWaits(initialized), dns)...)
+	return dns
+}
+
+// planWaitsOfAdd is planWaits with no file to say whether there should be a pod network.
+func (a *apply) planWaitsOfAdd() {
+	isReady := func(n *corev1.Node) bool { return node.NotReady(n) == "" }
+	if a.state.Addressing.CNI == "" && !slices.ContainsFunc(a.state.Nodes, isReady) {
+		a.findings.Warnf("no Node is ready, as when there is no pod network yet, so the new ones are not waited for")
+		return
+	}
+	a.plan.Add("Wait", a.nodeWaits(nil)...)
+}
+
+// nodeWaits returns a task for each host that is about to join, or has joined and takes no pods.
+func (a *apply) nodeWaits(initialized *plan.Task) (tasks []*plan.Task) {
+	rules := a.state.Addressing
+	controllerComesLater := a.state.ExternalCloud && rules.Controller == nil && rules.Unknown == nil
+	for _, h := range a.state.Hosts.Where(a.findings.Clear) {
+		lacking := node.TakesNoPods
+		if controllerComesLater || rules.Ignores(h.NodeName) {
+			lacking = node.LacksNetwork
+		}
+		unsettled := h.State == cluster.Joined && (lacking(h.Node) != "" || a.seen.networkPodTrouble[h.NodeName] != "")
+		if !h.NeedsJoin() && !unsettled {
+			continue
+		}
+		if controllerComesLater {
+			a.findings.Warnf("the cluster has no cloud controller, so new Nodes take pods only once you have installed one")
+		}
+		tasks = append(tasks, &plan.Task{
+			Step:  plan.Step{Target: node.Target(h.NodeName), Action: plan.Wait},
+			Needs: plan.NonNil(initialized, a.lastTask[h]),
+			Do:    func(ctx context.Context) error { return awaitPods(ctx, a.session.API(), h.NodeName, lacking) },
+		})
+	}
+	return tasks
+}
+
+// awaitPods waits until a Node's network pods run, and it lacks nothing else.
+func awaitPods(ctx context.Context, client *kube.Client, name string, lacking func(*corev1.Node) string) error {
+	return node.Await(ctx, client, name, func(n *corev1.Node) string {
+		return cmp.Or(node.NetworkPodTrouble(ctx, client, name), lacking(n))
+	})
+}

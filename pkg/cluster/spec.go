@@ -1,0 +1,113 @@
+// Package cluster tells what is wanted of a cluster (Spec) from what it is (State), observes the latter, and compares the two.
+//
+// Neither value changes once it is made. Only a Session talks to hosts and to the API.
+package cluster
+
+import (
+	"cmp"
+	"strings"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/host"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
+	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
+)
+
+// Spec is what is wanted.
+type Spec struct {
+	// Cluster has no name if the user means whichever cluster is on the hosts, and no endpoint if the default will do.
+	Cluster kubeadm.Cluster
+	Hosts   []HostSpec
+	Images  []host.Archive
+	// File has the add-ons and charts. It is nil for the node commands, which leave all but their own hosts alone.
+	File *clusterfile.Cluster
+}
+
+// HostSpec is what is wanted of one host, and the way to it.
+type HostSpec struct {
+	clusterfile.Host
+	Route remote.Target
+}
+
+// IsNode is false for a host that is only a load balancer.
+func (h HostSpec) IsNode() bool { return h.Is(clusterfile.ControlPlane) || h.Is(clusterfile.Worker) }
+
+// IsControlPlane reports whether the host has that role.
+func (h HostSpec) IsControlPlane() bool { return h.Is(clusterfile.ControlPlane) }
+
+// Login is what the flags say about logging in to hosts.
+type Login struct{ User, Jump, Key string }
+
+// SpecOfFile returns what a cluster file asks for. Its images are read by WithImages, since only some commands need them.
+func SpecOfFile(file *clusterfile.Cluster, login Login) (Spec, error) {
+	if len(file.Hosts) == 0 {
+		return Spec{}, plan.Failf(reason.InvalidFile, "the cluster file has no hosts").
+			Thenf("list them under hosts, each with its address and its roles")
+	}
+	spec := Spec{File: file, Cluster: kubeadm.Cluster{
+		Name:        file.Name,
+		Version:     file.KubernetesVersion,
+		Endpoint:    file.Endpoint,
+		PodCIDR:     file.Network.PodCIDR,
+		ServiceCIDR: file.Network.ServiceCIDR,
+		CertSANs:    file.CertSANs,
+		Packages:    file.Packages,
+	}}
+	for _, wanted := range file.Hosts {
+		spec.Hosts = append(spec.Hosts, HostSpec{Host: wanted, Route: login.routeInFile(file, wanted)})
+	}
+	return spec, spec.Cluster.Software().Supported()
+}
+
+// SpecOfJoin returns the wish that these hosts join a cluster as it is.
+func SpecOfJoin(cluster kubeadm.Cluster, hosts []clusterfile.Host, login Login) (Spec, error) {
+	spec := Spec{Cluster: cluster}
+	for _, wanted := range hosts {
+		spec.Hosts = append(spec.Hosts, HostSpec{Host: wanted, Route: login.Route(wanted.Address)})
+	}
+	return spec, cluster.Software().Supported()
+}
+
+// WithImages returns the spec with the image archives that match the patterns.
+func (s Spec) WithImages(patterns []string) (_ Spec, err error) {
+	s.Images, err = host.ReadArchives(patterns)
+	return s, err
+}
+
+func (s Spec) query() host.Query {
+	return host.Query{Software: s.Cluster.Software(), Images: len(s.Images) > 0}
+}
+
+// Route returns the way to an address of the command line.
+func (l Login) Route(address string) remote.Target {
+	return remote.Target{Address: address, User: l.User, Jump: l.Jump}
+}
+
+// routeInFile ranks a host's own settings above the flags, and those above the file's.
+func (l Login) routeInFile(file *clusterfile.Cluster, h clusterfile.Host) remote.Target {
+	if h.Local {
+		return remote.Target{}
+	}
+	inFile := func(path string) string {
+		if strings.HasPrefix(path, "~/") {
+			return path
+		}
+		return file.Path(path)
+	}
+	return remote.Target{
+		Address: h.Address,
+		User:    cmp.Or(h.SSH.User, l.User, file.SSH.User),
+		Port:    cmp.Or(h.SSH.Port, file.SSH.Port),
+		Key:     cmp.Or(inFile(h.SSH.IdentityFile), l.Key, inFile(file.SSH.IdentityFile)),
+		Jump:    cmp.Or(h.SSH.Jump, l.Jump, file.SSH.Jump),
+	}
+}
+
+// over lets this run's flags win over a route that an earlier run has recorded.
+func (l Login) over(recorded remote.Target) remote.Target {
+	recorded.User = cmp.Or(l.User, recorded.User)
+	recorded.Jump = cmp.Or(l.Jump, recorded.Jump)
+	return recorded.WithoutMissingKey()
+}

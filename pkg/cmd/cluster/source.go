@@ -1,0 +1,115 @@
+package cluster
+
+import (
+	"context"
+	"errors"
+
+	"github.com/spf13/cobra"
+
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+)
+
+// source is the flags that say which cluster is meant: a file, or for some commands its only control plane.
+type source struct {
+	env     *cli.Env
+	command *cobra.Command
+	ssh     *cli.SSHFlags
+	file    string
+	local   bool
+	// readsImages is set for a command that imports the file's images.
+	readsImages bool
+}
+
+func newSource(env *cli.Env, command *cobra.Command, ssh *cli.SSHFlags) *source {
+	s := &source{env: env, command: command, ssh: ssh}
+	command.Args = cobra.NoArgs
+	command.Flags().StringVarP(&s.file, "filename", "f", "", "The cluster `FILE`, or - for stdin")
+	return s
+}
+
+// orHost lets the command take a host in place of a file, as after `cluster init`.
+func (s *source) orHost() *source {
+	s.command.Args = cobra.MaximumNArgs(1)
+	s.command.Flags().BoolVar(&s.local, "local", false, "Mean this computer, in place of a host")
+	return s
+}
+
+func (s *source) withImages() *source {
+	s.readsImages = true
+	return s
+}
+
+// oneHost returns the file of a cluster that has none.
+func oneHost(command *cobra.Command, args []string, local bool) (*clusterfile.Cluster, error) {
+	if local == (len(args) == 1) {
+		return nil, cli.UsageError(command, errors.New("give either a host or --local"))
+	}
+	host := clusterfile.Host{Local: local, Roles: []clusterfile.Role{clusterfile.ControlPlane, clusterfile.Worker}}
+	if !local {
+		host.Address = args[0]
+	}
+	return &clusterfile.Cluster{KubernetesVersion: clusterfile.DefaultVersion, Hosts: []clusterfile.Host{host}}, host.Complete()
+}
+
+func (s *source) load(args []string) (*clusterfile.Cluster, error) {
+	hasHost := s.local || len(args) > 0
+	switch {
+	case s.file != "" && hasHost:
+		return nil, cli.UsageError(s.command, errors.New("give either -f or a host"))
+	case s.file != "":
+		return clusterfile.Load(s.file, s.env.In)
+	case hasHost:
+		return oneHost(s.command, args, s.local)
+	default:
+		return nil, cli.UsageError(s.command, errors.New("give the cluster file with -f"))
+	}
+}
+
+// verb is what a command does with a cluster that it has observed.
+type verb func(context.Context, *cluster.Session, cluster.Spec, cluster.State) error
+
+// planner is a verb that returns a plan to show and run.
+type planner func(context.Context, *cluster.Session, cluster.Spec, cluster.State) (*plan.Plan, error)
+
+// with makes the command observe the cluster, and hand it to the verb.
+func (s *source) with(use verb) *cobra.Command {
+	s.command.RunE = func(command *cobra.Command, args []string) error {
+		file, err := s.load(args)
+		if err != nil {
+			return err
+		}
+		return observe(command.Context(), s.ssh, file, s.readsImages, use)
+	}
+	return s.command
+}
+
+// withPlan makes the command observe the cluster, and show and run a plan for it.
+func (s *source) withPlan(makePlan planner) *cobra.Command {
+	return s.with(func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
+		p, err := makePlan(ctx, session, spec, state)
+		if err != nil {
+			return err
+		}
+		return s.ssh.Apply(ctx, &cli.Cluster{Name: state.Title()}, p)
+	})
+}
+
+func observe(ctx context.Context, ssh *cli.SSHFlags, file *clusterfile.Cluster, readsImages bool, use verb) error {
+	session, end := ssh.Open()
+	defer end()
+	spec, err := cluster.SpecOfFile(file, session.Login)
+	if err == nil && readsImages {
+		spec, err = spec.WithImages(file.Paths(file.Images))
+	}
+	if err != nil {
+		return err
+	}
+	state, err := cluster.Observe(ctx, session, spec)
+	if err != nil {
+		return err
+	}
+	return use(ctx, session, spec, state)
+}
