@@ -28,7 +28,7 @@ func rowOf(name string) int {
 		"pkg/webhook pkg/clusterfile",
 		"pkg/machine pkg/bind/rules pkg/manifest pkg/webhook/certs",
 		"pkg/plan pkg/apis manifests",
-		"pkg/reason",
+		"pkg/reason pkg/homedir pkg/once",
 	} {
 		for member := range strings.FieldsSeq(members) {
 			if within(name, member) && len(member) > longest {

@@ -92,7 +92,7 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 	if !byFile {
 		config = base64.StdEncoding.AppendEncode(nil, config)
 		if len(config) > maxEnvSize {
-			return nil, plan.Failf("TooLarge", "the pools take %d KiB, and autoscaler %s reads them from a variable of at most 128 KiB", len(config)>>10, pin.version).
+			return nil, plan.Failf(reason.TooLarge, "the pools take %d KiB, and autoscaler %s reads them from a variable of at most 128 KiB", len(config)>>10, pin.version).
 				Thenf("use fewer pools or less cloud-init, or Kubernetes 1.33 or later")
 		}
 	}
@@ -125,7 +125,7 @@ func (j *job) checkPoolSettings() error {
 	var problems plan.Problems
 	needName := func(key, value, example string) {
 		if _, err := strconv.Atoi(value); err == nil {
-			problems.Add(plan.Failf("InvalidSetting", "%s: %s is a numeric ID, and the autoscaler needs a name", key, value).
+			problems.Add(plan.Failf(reason.InvalidSetting, "%s: %s is a numeric ID, and the autoscaler needs a name", key, value).
 				Thenf("write its name, such as %s", example))
 		}
 	}
@@ -167,7 +167,7 @@ func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objec
 		if pool.Image != "" {
 			entry.Images = forBothArchitectures(pool.Image)
 			if minor < 34 {
-				problems.Add(plan.Failf("InvalidSetting", "pool %s has an image of its own, which autoscaler %s ignores", pool.Name, j.record.Version).Thenf("set one image for all pools"))
+				problems.Add(plan.Failf(reason.InvalidSetting, "pool %s has an image of its own, which autoscaler %s ignores", pool.Name, j.record.Version).Thenf("set one image for all pools"))
 			}
 		}
 		if minor < firstMinorWithFile && pool.CloudInitFile == "" {

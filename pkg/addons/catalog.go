@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // The add-ons' names.
@@ -76,5 +77,5 @@ func canonical(name string) (string, error) {
 	if lower := strings.ToLower(name); slices.Contains(Names(), lower) {
 		return lower, nil
 	}
-	return "", plan.Failf("Usage", "there is no add-on %q; the nearest is %s", name, manifest.Nearest(name, Names())).Thenf("see `kubectl machines addons list`")
+	return "", plan.Failf(reason.Usage, "there is no add-on %q; the nearest is %s", name, manifest.Nearest(name, Names())).Thenf("see `kubectl machines addons list`")
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"regexp"
 	"slices"
 	"strings"
 
@@ -18,11 +17,10 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const ccmDeployment = addressing.ControllerName
-
-var cloudServerID = regexp.MustCompile(`^hcloud://\d+$`)
 
 func ccm() addon {
 	return addon{
@@ -120,7 +118,7 @@ func checkCCM(ctx context.Context, j *job) error {
 		problems.Add(err)
 	}
 	if ptr.Deref(settings.LoadBalancers.UsePrivateIP, false) && settings.Network == "" {
-		problems.Add(plan.Failf("InvalidSetting", "with usePrivateIP and no network, no load balancer could reach a Node").
+		problems.Add(plan.Failf(reason.InvalidSetting, "with usePrivateIP and no network, no load balancer could reach a Node").
 			Thenf("set hcloud-ccm.network, or leave out hcloud-ccm.loadBalancers.usePrivateIP"))
 	}
 	rules.Controller, err = j.lookUpController(ctx, settings)
@@ -141,14 +139,17 @@ func (j *job) checkPodRanges(ctx context.Context, rules addressing.Rules) error 
 	pods, err := j.podRanges(ctx, j.settings.CCM.PodCIDR)
 	for _, prefix := range pods {
 		if rules.Controller.Routes && prefix.Addr().Is4() && (!prefix.Addr().IsPrivate() || slices.ContainsFunc(network.Subnets, prefix.Overlaps)) {
-			return plan.Failf("InvalidSetting", "the network %s cannot route the pod range %s, which has to be private and clear of its subnets %v", network.Name, prefix, network.Subnets).
+			return plan.Failf(reason.InvalidSetting, "the network %s cannot route the pod range %s, which has to be private and clear of its subnets %v", network.Name, prefix, network.Subnets).
 				Thenf("set hcloud-ccm.routes to false, if your CNI needs no routes")
 		}
 	}
 	return cmp.Or(err, rules.CheckRanges(pods))
 }
 
-func isCloudServer(node *corev1.Node) bool { return cloudServerID.MatchString(node.Spec.ProviderID) }
+func isCloudServer(node *corev1.Node) bool {
+	_, isCloud := hetzner.ServerID(node.Spec.ProviderID)
+	return isCloud
+}
 
 // checkNodes refuses Nodes that the controller would never initialize, or would delete.
 func (j *job) checkNodes(ctx context.Context, project *hetzner.Project, rules addressing.Rules) error {
@@ -160,7 +161,7 @@ func (j *job) checkNodes(ctx context.Context, project *hetzner.Project, rules ad
 	var unmatched, internal []string
 	for _, node := range nodes {
 		switch id := node.Spec.ProviderID; {
-		case slices.Contains(j.settings.CCM.IgnoreNodes, node.Name), strings.HasPrefix(id, "hrobot://"), strings.HasPrefix(id, "hcloud://bm-"):
+		case slices.Contains(j.settings.CCM.IgnoreNodes, node.Name), hetzner.IsDedicated(id):
 		case isCloudServer(node) && j.old != nil: // Its server may just have been deleted.
 		case id != "" && !isCloudServer(node):
 			internal = append(internal, fmt.Sprintf("%s (providerID %s)", node.Name, id))
@@ -173,11 +174,11 @@ func (j *job) checkNodes(ctx context.Context, project *hetzner.Project, rules ad
 	var problems plan.Problems
 	problems.Add(j.checkAddresses(nodes, rules))
 	if len(unmatched) > 0 {
-		problems.Add(plan.Failf("NodeWithoutServer", "no server in %s matches Node %s: either the server's name is not the Node's, or the token is of another project", project, plan.Listed(unmatched, ", ")).
+		problems.Add(plan.Failf(reason.NodeWithoutServer, "no server in %s matches Node %s: either the server's name is not the Node's, or the token is of another project", project, plan.Listed(unmatched, ", ")).
 			Thenf("rename the server, or use the right project's token; hcloud-ccm.ignoreNodes passes over a Node"))
 	}
 	if len(internal) > 0 {
-		problems.Add(plan.Failf("NotExternal", "Node %s did not register with the external cloud provider", plan.Listed(internal, ", ")).
+		problems.Add(plan.Failf(reason.NotExternal, "Node %s did not register with the external cloud provider", plan.Listed(internal, ", ")).
 			Thenf("give its kubelet --cloud-provider=external, and k3s also --disable-cloud-controller, then register it again; hcloud-ccm.ignoreNodes passes over a Node"))
 	}
 	return problems.Err()
@@ -235,7 +236,7 @@ func (j *job) awaitNodes(ctx context.Context, needs []*plan.Task) []*plan.Task {
 			return len(left) == 0, kube.UnlessPassing(err)
 		})
 		if err != nil {
-			return plan.Failf("NotReady", "Node %s is not initialized: %w", plan.Listed(left, ", "), err).Thenf("see `kubectl logs -n kube-system deployment/%s`", ccmDeployment)
+			return plan.Failf(reason.NotReady, "Node %s is not initialized: %w", plan.Listed(left, ", "), err).Thenf("see `kubectl logs -n kube-system deployment/%s`", ccmDeployment)
 		}
 		return nil
 	}}}

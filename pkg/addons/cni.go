@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 func flannel() addon {
@@ -116,7 +117,7 @@ func renderCalico(ctx context.Context, j *job) (bundle.Objects, error) {
 	}
 	v4, v6 := byFamily(pods)
 	if v6 != "" {
-		return nil, plan.Failf("InvalidSetting", "the pod range %s is IPv6, and this add-on sets Calico up for IPv4 only", v6).Thenf("choose flannel, or install Calico yourself")
+		return nil, plan.Failf(reason.InvalidSetting, "the pod range %s is IPv6, and this add-on sets Calico up for IPv4 only", v6).Thenf("choose flannel, or install Calico yourself")
 	}
 	detection, err := j.calicoDetection(ctx)
 	if err != nil {
@@ -166,16 +167,16 @@ func refuseOtherCNI(ctx context.Context, j *job) error {
 	}
 	const next = "a cluster can have only one CNI: remove that one first, and restart every pod afterwards"
 	if len(others) > 0 {
-		return plan.Failf("OtherCNI", "%s is another CNI", others[0].target()).Thenf(next)
+		return plan.Failf(reason.OtherCNI, "%s is another CNI", others[0].target()).Thenf(next)
 	}
 	nodes, err := j.listNodes(ctx)
 	own, _ := j.running(ctx, j.images...)
 	for _, node := range nodes {
 		if isK3s(node) && node.Annotations["flannel.alpha.coreos.com/backend-type"] != "" && len(own) == 0 {
-			return plan.Failf("OtherCNI", "Node %s runs the flannel that is built into k3s, which --flannel-backend=none turns off", node.Name).Thenf(next)
+			return plan.Failf(reason.OtherCNI, "Node %s runs the flannel that is built into k3s, which --flannel-backend=none turns off", node.Name).Thenf(next)
 		}
 		if isK3s(node) && j.name == flannelName && len(own) == 0 {
-			return plan.Failf("UnsupportedCluster", "Node %s runs k3s, which without its own flannel lacks the plugins bridge and portmap that this one needs", node.Name).
+			return plan.Failf(reason.UnsupportedCluster, "Node %s runs k3s, which without its own flannel lacks the plugins bridge and portmap that this one needs", node.Name).
 				Thenf("use the flannel that is built into k3s, or calico")
 		}
 	}

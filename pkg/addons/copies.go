@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // workload is what tells one add-on's Deployment, DaemonSet or StatefulSet from another's.
@@ -63,7 +64,7 @@ func (w *workload) env(name string) (corev1.EnvVar, bool) {
 }
 
 func (r *run) listWorkloads(ctx context.Context) ([]*workload, error) {
-	return r.workloads.get(func() (all []*workload, err error) {
+	return r.workloads.Get(func() (all []*workload, err error) {
 		for _, kind := range []string{"Deployment", "DaemonSet", "StatefulSet"} {
 			err := kube.As[workload](r.client.Objects(appsv1.SchemeGroupVersion.WithKind(kind))).Each(ctx, "", "", func(w *workload, _ []byte) {
 				w.ref, w.ManagedFields = ref{"apps/v1", kind, w.Namespace, w.Name}, nil
@@ -95,20 +96,20 @@ func (j *job) refuseOthers(ctx context.Context) error {
 	for _, w := range copies {
 		tag, _ := w.runs(j.images...)
 		if running, err := version.ParseSemantic(tag); err == nil && j.pinned && version.MustParseSemantic(j.record.Version).LessThan(running) {
-			return plan.Failf("Downgrade", "%s runs %s, which is later than this plugin's %s", w.target(), tag, j.record.Version).
+			return plan.Failf(reason.Downgrade, "%s runs %s, which is later than this plugin's %s", w.target(), tag, j.record.Version).
 				Thenf("update the plugin, or name the release that you want with --set %s.version=TAG", j.name)
 		}
 		if j.name == csiName && (w.ref.Kind == "StatefulSet" || strings.HasPrefix(strings.TrimPrefix(tag, "v"), "1.")) {
-			return plan.Failf("UnsupportedUpgrade", "%s is version 1 of the CSI driver, and applying version 2 over it would break attached volumes", w.target()).
+			return plan.Failf(reason.UnsupportedUpgrade, "%s is version 1 of the CSI driver, and applying version 2 over it would break attached volumes", w.target()).
 				Thenf("follow the driver's own guide from v1 to v2, which rewrites the VolumeAttachments, then install with --adopt")
 		}
 		if release := w.Annotations["meta.helm.sh/release-name"]; release != "" {
 			uninstall := shellescape.QuoteCommand([]string{"helm", "uninstall", release, "-n", w.Annotations["meta.helm.sh/release-namespace"]})
-			return plan.Failf("HelmRelease", "%s belongs to the Helm release %s", w.target(), release).
+			return plan.Failf(reason.HelmRelease, "%s belongs to the Helm release %s", w.target(), release).
 				Thenf("go on with `helm upgrade`, or run `%s` and then install here; servers, volumes and load balancers stay", uninstall)
 		}
 		if !w.ref.in(j.record.Objects) && w.Labels[bundle.Label] != j.name && w.DeletionTimestamp == nil {
-			return plan.Failf("SecondCopy", "%s already runs %s", w.target(), j.name).
+			return plan.Failf(reason.SecondCopy, "%s already runs %s", w.target(), j.name).
 				Thenf("delete it with `kubectl delete %s %s -n %s`, then install with --adopt", strings.ToLower(w.ref.Kind), w.Name, w.Namespace)
 		}
 	}
@@ -121,11 +122,11 @@ func (j *job) refuseOthers(ctx context.Context) error {
 	for _, change := range j.changes {
 		// A namespace may be shared, and an object that the inventory lists was agreed to before.
 		if change.Foreign() && change.Live.GetKind() != "Namespace" && (j.old == nil || !refOf(change.Live).in(j.old.Objects)) {
-			foreign = append(foreign, bundle.TargetOf(change.Live).String())
+			foreign = append(foreign, kube.TargetOf(change.Live).String())
 		}
 	}
 	if len(foreign) > 0 && !j.Adopt {
-		return plan.Failf("NotOurs", "someone else installed %s", plan.Listed(foreign, ", ")).
+		return plan.Failf(reason.NotOurs, "someone else installed %s", plan.Listed(foreign, ", ")).
 			Thenf("see what would change with `kubectl machines addons diff %s --adopt`, then add --adopt", j.name)
 	}
 	return nil

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // This file has what is particular to each add-on in a take-over.
@@ -54,7 +55,7 @@ func (a *adoption) keepNetwork(ctx context.Context) error {
 		return variable.Name == networkVariable && variable.ValueFrom != nil && !isOptional(variable)
 	})
 	if isDeclared && network == "" && a.isOpen("network") {
-		return plan.Failf("InvalidSetting", "Deployment %s/%s has a network, and the Secret or ConfigMap that it reads lacks the name", a.namespace, a.main.workload).
+		return plan.Failf(reason.InvalidSetting, "Deployment %s/%s has a network, and the Secret or ConfigMap that it reads lacks the name", a.namespace, a.main.workload).
 			Thenf("add --set hcloud-ccm.network=NAME")
 	}
 	a.keep("network", network)

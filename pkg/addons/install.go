@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Difference is an object as it is and as it would be. Either may be nil.
@@ -99,7 +100,7 @@ type installation struct {
 
 func (i *installation) prepare(ctx context.Context, earlier []*installation) error {
 	if isCNI(i.name) && slices.ContainsFunc(earlier, func(other *installation) bool { return isCNI(other.name) }) {
-		return plan.Failf("OtherCNI", "a cluster can have only one CNI").Thenf("choose flannel or calico")
+		return plan.Failf(reason.OtherCNI, "a cluster can have only one CNI").Thenf("choose flannel or calico")
 	}
 	objects, err := i.objects(ctx)
 	if err != nil {
@@ -168,7 +169,7 @@ func (i *installation) findObsolete(ctx context.Context) error {
 		case live.GetLabels()[bundle.Label] == i.name, candidate.in(i.legacy) && (i.Adopt || (i.old != nil && candidate.in(i.old.Objects))):
 			i.obsolete = append(i.obsolete, live)
 		case candidate.in(i.legacy):
-			i.warn("%s is left from an older release; --adopt deletes it", bundle.TargetOf(live))
+			i.warn("%s is left from an older release; --adopt deletes it", kube.TargetOf(live))
 		}
 	}
 	return nil
@@ -238,7 +239,7 @@ func (r *run) await(ctx context.Context, workload, live *kube.Object, after *pla
 		return nil
 	}
 	return []*plan.Task{{
-		Step: plan.Step{Target: bundle.TargetOf(workload), Action: plan.Wait}, Needs: []*plan.Task{after},
+		Step: plan.Step{Target: kube.TargetOf(workload), Action: plan.Wait}, Needs: []*plan.Task{after},
 		Do: func(ctx context.Context) error { return bundle.Await(ctx, r.client, workload) },
 	}}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -82,7 +83,7 @@ func readRecords(ctx context.Context, client *kube.Client) (map[string]*record, 
 	for _, configMap := range stored {
 		r := &record{stored: configMap}
 		if err := json.Unmarshal([]byte(configMap.Data[inventoryKey]), r); err != nil || r.Format != inventoryFormat {
-			return nil, plan.Failf("UnknownFormat", "ConfigMap kube-system/%s is not an inventory that this release can read", configMap.Name).
+			return nil, plan.Failf(reason.UnknownFormat, "ConfigMap kube-system/%s is not an inventory that this release can read", configMap.Name).
 				Thenf("update the plugin; if it was edited by hand, delete it and install that add-on again")
 		}
 		records[configMap.Labels[inventoryLabel]] = r

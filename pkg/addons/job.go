@@ -15,7 +15,9 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/once"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Request is what the user asks for.
@@ -48,24 +50,9 @@ type run struct {
 	// ccm has the settings of hcloud-ccm, once this run is known to install it.
 	ccm *clusterfile.CCM
 
-	nodes     lazy[[]*corev1.Node]
-	workloads lazy[[]*workload]
-	secret    lazy[*corev1.Secret]
-}
-
-// lazy is a read that is made at most once.
-type lazy[T any] struct {
-	done  bool
-	value T
-	err   error
-}
-
-func (l *lazy[T]) get(read func() (T, error)) (T, error) {
-	if !l.done {
-		l.value, l.err = read()
-		l.done = true
-	}
-	return l.value, l.err
+	nodes     once.Value[[]*corev1.Node]
+	workloads once.Value[[]*workload]
+	secret    once.Value[*corev1.Secret]
 }
 
 func newRun(ctx context.Context, client *kube.Client, request Request) (r *run, err error) {
@@ -73,7 +60,7 @@ func newRun(ctx context.Context, client *kube.Client, request Request) (r *run, 
 	if client == nil {
 		text := cmp.Or(request.Kubernetes, cmp.Or(request.File, &clusterfile.Cluster{}).KubernetesVersion, clusterfile.DefaultVersion)
 		if r.kubernetes, err = version.ParseGeneric(text); err != nil {
-			return nil, plan.Failf("Usage", "%q is not a Kubernetes version", text).Thenf("write it like %s", clusterfile.DefaultVersion)
+			return nil, plan.Failf(reason.Usage, "%q is not a Kubernetes version", text).Thenf("write it like %s", clusterfile.DefaultVersion)
 		}
 		return r, nil
 	}
@@ -84,7 +71,7 @@ func newRun(ctx context.Context, client *kube.Client, request Request) (r *run, 
 }
 
 func (r *run) listNodes(ctx context.Context) ([]*corev1.Node, error) {
-	return r.nodes.get(func() ([]*corev1.Node, error) {
+	return r.nodes.Get(func() ([]*corev1.Node, error) {
 		if r.client == nil {
 			return nil, nil
 		}
@@ -132,7 +119,7 @@ func (r *run) jobs() ([]*job, error) {
 		implied := inFile[a.name] != nil || (r.File == nil && r.records[a.name] != nil)
 		if !slices.Contains(names, a.name) && (len(names) > 0 || !implied) {
 			if sets[a.name] != nil {
-				return nil, plan.Failf("Usage", "--set names %s, which is not among this command's add-ons", a.name).Thenf("name that add-on too")
+				return nil, plan.Failf(reason.Usage, "--set names %s, which is not among this command's add-ons", a.name).Thenf("name that add-on too")
 			}
 			continue
 		}
@@ -229,5 +216,5 @@ func (j *job) unexpected(err error) error {
 	if err == nil {
 		return nil
 	}
-	return plan.Failf("UnexpectedManifest", "the manifest of %s %s: %w", j.name, j.record.Version, err).Thenf("choose a version that is closer to the pinned one")
+	return plan.Failf(reason.UnexpectedManifest, "the manifest of %s %s: %w", j.name, j.record.Version, err).Thenf("choose a version that is closer to the pinned one")
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Summary is the state of one add-on. Scripts read it as JSON.
@@ -57,11 +58,11 @@ func List(ctx context.Context, client *kube.Client, findForeign bool) ([]Summary
 func (j *job) inspect(ctx context.Context, summary *Summary) error {
 	summary.Installed, summary.State = j.old.Version, "Ready"
 	repair := "run `kubectl machines addons install " + j.name + "`"
-	fault := func(reason, format string, args ...any) {
-		summary.Faults.Add(plan.Failf(reason, format, args...).Thenf("%s", repair))
+	fault := func(code, format string, args ...any) {
+		summary.Faults.Add(plan.Failf(code, format, args...).Thenf("%s", repair))
 	}
 	if j.old.Unfinished {
-		fault("Unfinished", "its last install stopped halfway")
+		fault(reason.Unfinished, "its last install stopped halfway")
 	}
 	for _, listed := range j.old.Objects {
 		if listed.Kind != "Deployment" && listed.Kind != "DaemonSet" {
@@ -71,10 +72,10 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 		case err != nil:
 			return err
 		case live == nil:
-			fault("Missing", "%s %s/%s is missing", listed.Kind, listed.Namespace, listed.Name)
+			fault(reason.Missing, "%s %s/%s is missing", listed.Kind, listed.Namespace, listed.Name)
 		default:
 			found := bundle.Fault(ctx, j.client, live, repair)
-			if found != nil && plan.ReasonOf(found) != bundle.ReasonNotReady {
+			if found != nil && plan.ReasonOf(found) != reason.NotReady {
 				return found
 			}
 			summary.Faults.Add(found)
@@ -85,11 +86,11 @@ func (j *job) inspect(ctx context.Context, summary *Summary) error {
 		case err != nil:
 			return err
 		case token == nil || time.Now().After(token.Expires):
-			fault("TokenExpired", "the pools' join token has expired or was deleted, so new servers cannot join")
+			fault(reason.TokenExpired, "the pools' join token has expired or was deleted, so new servers cannot join")
 		default:
 			summary.TokenExpires = token.Expires
 			if time.Until(token.Expires) < 30*24*time.Hour {
-				fault("TokenExpiring", "the pools' join token expires on %s", token.Expires.Format(time.DateOnly))
+				fault(reason.TokenExpiring, "the pools' join token expires on %s", token.Expires.Format(time.DateOnly))
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // calicoProgram is the CMD of calico-node's image, whose place a container's args would take.
@@ -147,7 +148,7 @@ func (j *job) refuseSecrets(own clusterfile.Overrides) error {
 			j.warn("%s holds a secret in clear text; %s", what, next)
 			return
 		}
-		problems.Add(plan.Failf("InvalidSetting", "%s.%s holds a secret, and settings are stored in clear text", j.name, what).Thenf("%s", next))
+		problems.Add(plan.Failf(reason.InvalidSetting, "%s.%s holds a secret, and settings are stored in clear text", j.name, what).Thenf("%s", next))
 	}
 	for _, name := range slices.Sorted(maps.Keys(own.Env)) {
 		if clusterfile.HoldsSecret(name, own.Env[name]) {

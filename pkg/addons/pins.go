@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // pin is the release of an add-on for a range of Kubernetes minors.
@@ -83,12 +84,12 @@ func pinFor(addon string, kubernetes *version.Version, chosen clusterfile.Releas
 	_, err := version.ParseSemantic(own.version)
 	switch {
 	case err != nil && chosen.Version == "":
-		return own, plan.Failf("UnsupportedVersion", "no release of %s is pinned for Kubernetes %d.%d", addon, kubernetes.Major(), kubernetes.Minor()).
+		return own, plan.Failf(reason.UnsupportedVersion, "no release of %s is pinned for Kubernetes %d.%d", addon, kubernetes.Major(), kubernetes.Minor()).
 			Thenf("update the plugin, or name a release with --set %s.version=TAG and its sha256", addon)
 	case err != nil:
-		return own, plan.Failf("InvalidSetting", "%s.version %q is not a tag such as v1.2.3", addon, chosen.Version).Thenf("give the tag of one of upstream's releases")
+		return own, plan.Failf(reason.InvalidSetting, "%s.version %q is not a tag such as v1.2.3", addon, chosen.Version).Thenf("give the tag of one of upstream's releases")
 	case len(files) > 0 && len(own.hashes) == 0:
-		return own, plan.Failf("InvalidSetting", "%s %s is not pinned, so it needs the hash of %s", addon, own.version, strings.Join(files, " or ")).
+		return own, plan.Failf(reason.InvalidSetting, "%s %s is not pinned, so it needs the hash of %s", addon, own.version, strings.Join(files, " or ")).
 			Thenf("add --set %s.sha256=HASH, with commas between several", addon)
 	default:
 		return own, nil
@@ -99,7 +100,7 @@ func pinFor(addon string, kubernetes *version.Version, chosen clusterfile.Releas
 // The rest of an install, such as the renewal of the pools' join token, then goes on working.
 func (j *job) pin(chosen clusterfile.Release) (pin, error) {
 	wanted, err := pinFor(j.name, j.kubernetes, chosen)
-	if err == nil || j.old == nil || plan.ReasonOf(err) != "UnsupportedVersion" {
+	if err == nil || j.old == nil || plan.ReasonOf(err) != reason.UnsupportedVersion {
 		return wanted, err
 	}
 	installed, unknown := pinFor(j.name, j.kubernetes, clusterfile.Release{Version: j.old.Version})
@@ -135,8 +136,8 @@ func (r *run) checkUpgrade() error {
 			return err
 		}
 		_, err = pinFor(a.name, target, releaseIn(settings, a.name))
-		if err != nil && plan.ReasonOf(err) == "UnsupportedVersion" {
-			problems.Add(plan.Failf("UnsupportedVersion", "%w", err).
+		if err != nil && plan.ReasonOf(err) == reason.UnsupportedVersion {
+			problems.Add(plan.Failf(reason.UnsupportedVersion, "%w", err).
 				Thenf("update the plugin, or set addons.%s.version in the file to a release that works with that minor", a.name))
 		}
 	}

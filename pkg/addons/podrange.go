@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const k3sPodCIDR = "10.42.0.0/16"
@@ -33,11 +34,11 @@ func (j *job) podRanges(ctx context.Context, setting string) ([]netip.Prefix, er
 	}
 	ranges, err := clusterfile.Ranges(setting)
 	if err != nil {
-		return nil, plan.Failf("InvalidSetting", "the pod range: %w", err).Thenf("add --set %s.podCIDR=RANGE", j.name)
+		return nil, plan.Failf(reason.InvalidSetting, "the pod range: %w", err).Thenf("add --set %s.podCIDR=RANGE", j.name)
 	}
 	for _, node := range nodes {
 		if own, err := netip.ParsePrefix(node.Spec.PodCIDR); err == nil && !slices.ContainsFunc(ranges, own.Overlaps) {
-			return nil, plan.Failf("InvalidSetting", "Node %s has the pod range %s, which is not in %s", node.Name, own, setting).Thenf("give the cluster's range with --set %s.podCIDR=RANGE", j.name)
+			return nil, plan.Failf(reason.InvalidSetting, "Node %s has the pod range %s, which is not in %s", node.Name, own, setting).Thenf("give the cluster's range with --set %s.podCIDR=RANGE", j.name)
 		}
 	}
 	return ranges, nil
@@ -61,7 +62,7 @@ func (j *job) clusterPodCIDR(ctx context.Context, nodes []*corev1.Node) (string,
 	}
 	switch {
 	case inFile != "" && inCluster != "" && inFile != inCluster:
-		return "", plan.Failf("InvalidSetting", "the file has the pod range %s, and the cluster %s", inFile, inCluster).Thenf("correct network.podCIDR in the file, or check the context")
+		return "", plan.Failf(reason.InvalidSetting, "the file has the pod range %s, and the cluster %s", inFile, inCluster).Thenf("correct network.podCIDR in the file, or check the context")
 	case inCluster != "":
 		return inCluster, nil
 	case inFile+j.record.PodCIDR != "":

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // parseSets sorts NAME.KEY=VALUE by add-on and key.
@@ -21,10 +22,10 @@ func parseSets(texts []string) (map[string]map[string]string, error) {
 		path, value, hasValue := strings.Cut(text, "=")
 		name, key, hasKey := strings.Cut(path, ".")
 		if !hasValue || !hasKey {
-			return nil, plan.Failf("Usage", "--set %s is not NAME.KEY=VALUE", path).Thenf("write it like --set hcloud-ccm.network=prod")
+			return nil, plan.Failf(reason.Usage, "--set %s is not NAME.KEY=VALUE", path).Thenf("write it like --set hcloud-ccm.network=prod")
 		}
 		if strings.Contains(key, "[") || strings.HasPrefix(strings.ToLower(key), "pools.") {
-			return nil, plan.Failf("Usage", "--set %s: a list can only be set whole", path).Thenf("change it in the cluster file, and give that with -f")
+			return nil, plan.Failf(reason.Usage, "--set %s: a list can only be set whole", path).Thenf("change it in the cluster file, and give that with -f")
 		}
 		name, err := canonical(name)
 		if err != nil {
@@ -139,7 +140,7 @@ func valueOf(key, text string) (any, error) {
 func (r *record) settings(addon string) (settings clusterfile.Addons, err error) {
 	values, err := r.values()
 	if err != nil {
-		return settings, plan.Failf("InvalidSetting", "--set %s.%w", addon, err).Thenf("write a list as [a, b], and an object as {key: value}")
+		return settings, plan.Failf(reason.InvalidSetting, "--set %s.%w", addon, err).Thenf("write a list as [a, b], and an object as {key: value}")
 	}
 	if own, err := values.extraArgs(); err == nil && len(r.KeptFlags) > 0 { // Fit reports the error.
 		var words []any

@@ -18,6 +18,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -72,7 +73,7 @@ func (s *source) find(f file) ([]byte, error) {
 			return err
 		})
 		if err != nil {
-			return nil, plan.Failf("ManifestUnavailable", "read the directory %s: %w", s.from, err).Thenf("check --manifests-from")
+			return nil, plan.Failf(reason.ManifestUnavailable, "read the directory %s: %w", s.from, err).Thenf("check --manifests-from")
 		}
 		s.inDirectory = found
 	}
@@ -81,14 +82,14 @@ func (s *source) find(f file) ([]byte, error) {
 			return data, nil
 		}
 	}
-	return nil, plan.Failf("ManifestUnavailable", "no file in %s has the sha256 of %s, %s", s.from, f.path, strings.Join(f.hashes, " or ")).
+	return nil, plan.Failf(reason.ManifestUnavailable, "no file in %s has the sha256 of %s, %s", s.from, f.path, strings.Join(f.hashes, " or ")).
 		Thenf("fill it with `kubectl machines addons download`, and copy the files unchanged, line ends included")
 }
 
 func (s *source) download(ctx context.Context, f file) (data []byte, err error) {
 	address, err := url.Parse(strings.TrimSuffix(cmp.Or(s.from, upstreamURL), "/") + "/" + f.path)
 	if err != nil {
-		return nil, plan.Failf("Usage", "--manifests-from is not a URL").Thenf("give a directory, or an address that starts with https://")
+		return nil, plan.Failf(reason.Usage, "--manifests-from is not a URL").Thenf("give a directory, or an address that starts with https://")
 	}
 	for try := 1; ; try++ {
 		var again bool
@@ -98,10 +99,10 @@ func (s *source) download(ctx context.Context, f file) (data []byte, err error) 
 		}
 	}
 	if err != nil {
-		return nil, plan.Failf("ManifestUnavailable", "download %s: %w", address.Redacted(), err).Thenf("check the connection, or give --manifests-from")
+		return nil, plan.Failf(reason.ManifestUnavailable, "download %s: %w", address.Redacted(), err).Thenf("check the connection, or give --manifests-from")
 	}
 	if !slices.Contains(f.hashes, hashOf(data)) {
-		return nil, plan.Failf("WrongHash", "%s has the sha256 %s, not %s", address.Redacted(), hashOf(data), strings.Join(f.hashes, " or ")).
+		return nil, plan.Failf(reason.WrongHash, "%s has the sha256 %s, not %s", address.Redacted(), hashOf(data), strings.Join(f.hashes, " or ")).
 			Thenf("do not use that source until you know why it differs")
 	}
 	return data, nil

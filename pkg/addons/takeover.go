@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -51,7 +52,7 @@ func (i *installation) describeTakeOver() {
 	}
 	for _, change := range i.changes {
 		for _, difference := range change.Undone() {
-			i.warn("in %s, the install %s", bundle.TargetOf(change.Wanted), difference)
+			i.warn("in %s, the install %s", kube.TargetOf(change.Wanted), difference)
 		}
 	}
 }

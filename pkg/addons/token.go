@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // The Secret that the Hetzner add-ons share with each other, and with whatever else the user runs.
@@ -27,7 +28,7 @@ const (
 )
 
 func (r *run) sharedSecret(ctx context.Context) (*corev1.Secret, error) {
-	return r.secret.get(func() (*corev1.Secret, error) {
+	return r.secret.Get(func() (*corev1.Secret, error) {
 		if r.client == nil {
 			return nil, nil
 		}
@@ -173,7 +174,7 @@ func (r *run) checkSameProject(ctx context.Context, project *hetzner.Project) er
 	switch {
 	case len(nodes) == 0 || slices.ContainsFunc(nodes, func(node *corev1.Node) bool { return servers.Has(node) || servers.Named(node.Name) != nil }):
 	case slices.ContainsFunc(nodes, isCloudServer):
-		return plan.Failf("OtherProject", "%s has none of this cluster's servers", project).Thenf("make the token in the project that has them")
+		return plan.Failf(reason.OtherProject, "%s has none of this cluster's servers", project).Thenf("make the token in the project that has them")
 	default:
 		r.plan.Warn("no server in " + project.String() + " is named like a Node; check that it is the right project")
 	}
@@ -181,7 +182,7 @@ func (r *run) checkSameProject(ctx context.Context, project *hetzner.Project) er
 }
 
 func (r *run) restart(live *kube.Object, hash string) *plan.Task {
-	task := &plan.Task{Step: plan.Step{Target: bundle.TargetOf(live), Action: plan.Update, Detail: "restart it with the new token"}}
+	task := &plan.Task{Step: plan.Step{Target: kube.TargetOf(live), Action: plan.Update, Detail: "restart it with the new token"}}
 	if old, _, _ := unstructured.NestedString(live.Object, templateAnnotation(tokenAnnotation)...); old == hash {
 		return task
 	}

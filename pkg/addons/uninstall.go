@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Uninstall plans to remove add-ons. Their namespaces and CRDs stay, and so does the shared Secret.
@@ -50,7 +51,7 @@ func (j *job) removals(ctx context.Context) ([]*plan.Task, error) {
 		if live != nil && live.GetLabels()[bundle.Label] == j.name {
 			tasks = append(tasks, bundle.Deletion(j.client, live))
 			if !j.AssumeSuspended {
-				err = managers.Refuse(ctx, live, bundle.TargetOf(live))
+				err = managers.Refuse(ctx, live, kube.TargetOf(live))
 			}
 		}
 		if err != nil {
@@ -58,7 +59,7 @@ func (j *job) removals(ctx context.Context) ([]*plan.Task, error) {
 		}
 	}
 	stranded, err := j.stranded(ctx, j)
-	if err != nil && !slices.Contains([]string{"TokenRejected", "NoToken"}, plan.ReasonOf(err)) {
+	if err != nil && !slices.Contains([]string{reason.TokenRejected, reason.NoToken}, plan.ReasonOf(err)) {
 		return nil, err
 	} else if err != nil { // A revoked token may be the very reason to uninstall.
 		j.warn("cannot tell what this strands: %v", err)

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
+	"github.com/kubectl-machines/kubectl-machines/pkg/once"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	clusterrecord "github.com/kubectl-machines/kubectl-machines/pkg/record"
@@ -31,8 +32,8 @@ const (
 // userData finds each pool's cloud-init.
 type userData struct {
 	*job
-	cluster lazy[kubeadm.Cluster]
-	network lazy[netip.Prefix]
+	cluster once.Value[kubeadm.Cluster]
+	network once.Value[netip.Prefix]
 	token   *kubeadm.Token
 }
 
@@ -78,7 +79,7 @@ func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string
 	if u.client == nil {
 		return "#cloud-config\n# An install fills this in from the cluster.\n", nil
 	}
-	cluster, err := u.cluster.get(func() (kubeadm.Cluster, error) {
+	cluster, err := u.cluster.Get(func() (kubeadm.Cluster, error) {
 		cluster, _, err := clusterrecord.ReadCluster(ctx, u.client)
 		return cluster, err
 	})
@@ -98,7 +99,7 @@ func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string
 	}
 	// A server of a pool needs the cloud controller: the autoscaler knows its Nodes by their providerID.
 	node := kubeadm.Node{Labels: labels.Merge(pool.Labels, labels.Set{PoolLabel: u.poolName(pool)}), Taints: clusterfile.Taints(pool.Taints), ExternalCloud: true}
-	if node.Network, err = u.network.get(func() (netip.Prefix, error) { return u.privateRange(ctx) }); err != nil {
+	if node.Network, err = u.network.Get(func() (netip.Prefix, error) { return u.privateRange(ctx) }); err != nil {
 		return "", err
 	}
 	return kubeadm.CloudInit(cluster, node, u.token)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -45,7 +46,8 @@ func IsExternal(node *corev1.Node) bool {
 
 // IsHetzner reports whether hcloud-ccm has initialized a Node, as a cloud server or as a dedicated one.
 func IsHetzner(node *corev1.Node) bool {
-	return strings.HasPrefix(node.Spec.ProviderID, "hcloud://") || strings.HasPrefix(node.Spec.ProviderID, "hrobot://")
+	_, isCloudServer := hetzner.ServerID(node.Spec.ProviderID)
+	return isCloudServer || hetzner.IsDedicated(node.Spec.ProviderID)
 }
 
 // CheckJoin returns an error unless a host could take pods as a Node of that name, with those addresses for its kubelet.
@@ -58,19 +60,19 @@ func (r Rules) CheckJoin(name string, addresses []netip.Addr, server *hetzner.Se
 	named := c.Servers.Named(name)
 	switch {
 	case server != nil && server != named:
-		return plan.Failf("NodeWithoutServer", "its Node would be called %s, and hcloud-ccm finds its %s only under the server's own name", name, server).
+		return plan.Failf(reason.NodeWithoutServer, "its Node would be called %s, and hcloud-ccm finds its %s only under the server's own name", name, server).
 			Thenf("give the server and the host one name, in lower case: set the host's name in the file, or run `hcloud server update %d --name %s`", server.ID, name)
 	case named == nil && c.Robot:
 		return nil
 	case named == nil:
-		return plan.Failf("NodeWithoutServer", "no server of the Hetzner project is called %s or has this host's address, so hcloud-ccm would never initialize its Node", name).
+		return plan.Failf(reason.NodeWithoutServer, "no server of the Hetzner project is called %s or has this host's address, so hcloud-ccm would never initialize its Node", name).
 			Thenf("use the token of the server's project; for a host that is not in Hetzner Cloud, add %s to hcloud-ccm.ignoreNodes", name)
 	}
 	if err := r.CheckNode(addresses, named); err != nil {
 		return err
 	}
 	if private := c.PrivateAddress(named); private.IsValid() && r.cniFollowsNodes() && !slices.Contains(addresses, private) {
-		return plan.Failf("AddressMismatch", "hcloud-ccm would change its address from %s to %s after %s has started, and its pods would lose the others", join(addresses), private, r.CNI).
+		return plan.Failf(reason.AddressMismatch, "hcloud-ccm would change its address from %s to %s after %s has started, and its pods would lose the others", join(addresses), private, r.CNI).
 			Thenf("leave out its nodeIP, or set it to %s", private)
 	}
 	return nil
@@ -80,7 +82,7 @@ func (r Rules) CheckJoin(name string, addresses []netip.Addr, server *hetzner.Se
 func (r Rules) CheckNode(addresses []netip.Addr, server *hetzner.Server) error {
 	c := r.Controller
 	if c.Network != nil && !c.PrivateAddress(server).IsValid() && (c.Routes || r.cniFollowsNodes()) {
-		return plan.Failf("NotInNetwork", "%s is not in hcloud-ccm's network %s, which carries the traffic of pods", server, c.Network.Name).
+		return plan.Failf(reason.NotInNetwork, "%s is not in hcloud-ccm's network %s, which carries the traffic of pods", server, c.Network.Name).
 			Thenf("run `hcloud server attach-to-network %s --network %d`, or change hcloud-ccm.network", server.Name, c.Network.ID)
 	}
 	reported := c.Reports(server)
@@ -88,7 +90,7 @@ func (r Rules) CheckNode(addresses []netip.Addr, server *hetzner.Server) error {
 		if slices.Contains(reported, address) {
 			continue
 		}
-		problem := plan.Failf("AddressMismatch", "hcloud-ccm knows %s by %s, so it would never initialize a Node with the address %s", server, join(reported), address)
+		problem := plan.Failf(reason.AddressMismatch, "hcloud-ccm knows %s by %s, so it would never initialize a Node with the address %s", server, join(reported), address)
 		for network, private := range server.Private {
 			if private == address {
 				return problem.Thenf("set hcloud-ccm.network to %d, the ID of the network with that address, or to its name", network)

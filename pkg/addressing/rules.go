@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Rules are what one cluster needs of its Nodes' addresses. The zero value needs nothing.
@@ -90,13 +91,13 @@ func (r Rules) CheckRanges(pods []netip.Prefix) error {
 	case ipv6 < 0:
 		return nil
 	case ipv6 == 0 && len(pods) > 1 && r.cniFollowsNodes():
-		return plan.Failf("InvalidSetting", "%s cannot start on a Node whose first address is IPv6", r.CNI).
+		return plan.Failf(reason.InvalidSetting, "%s cannot start on a Node whose first address is IPv6", r.CNI).
 			Thenf("put the IPv4 range first in network.podCIDR and network.serviceCIDR")
 	case hasNetwork && r.cniFollowsNodes():
-		return plan.Failf("InvalidSetting", "%s would send the IPv6 traffic of pods through the network %s, and Hetzner's networks carry only IPv4", r.CNI, r.Controller.Network.Name).
+		return plan.Failf(reason.InvalidSetting, "%s would send the IPv6 traffic of pods through the network %s, and Hetzner's networks carry only IPv4", r.CNI, r.Controller.Network.Name).
 			Thenf("leave out hcloud-ccm.network, or use only IPv4 ranges")
 	case hasNetwork && r.Controller.Routes:
-		return plan.Failf("InvalidSetting", "hcloud-ccm cannot route the IPv6 range %s, and would mark each Node NetworkUnavailable", pods[ipv6]).
+		return plan.Failf(reason.InvalidSetting, "hcloud-ccm cannot route the IPv6 range %s, and would mark each Node NetworkUnavailable", pods[ipv6]).
 			Thenf("set hcloud-ccm.routes to false")
 	default:
 		return nil

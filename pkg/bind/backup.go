@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // backupAnnotation is on a CRD while its objects are being rewritten, and names the file that has them as they were.
@@ -90,7 +91,7 @@ func (p *planner) saveBackup(ctx context.Context, resources []*resource) (string
 }
 
 func backupError(err error) error {
-	return plan.Failf(backupFailed, "the backup could not be saved: %w", err).
+	return plan.Failf(reason.BackupFailed, "the backup could not be saved: %w", err).
 		Thenf("give --backup a file in a directory that you can write to")
 }
 

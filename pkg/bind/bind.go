@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Options are the user's choices.
@@ -191,7 +192,7 @@ func (p *planner) sync(ctx context.Context, names []string) error {
 		if !slices.ContainsFunc(all, func(b *kcp.Binding) bool { return b.Name == name }) {
 			p.bindingTasks = append(p.bindingTasks, &plan.Task{
 				Step:    plan.Step{Target: p.bindings.Target("", name), Action: plan.Bind},
-				Problem: plan.Failf(notFound, "there is no such binding").Thenf("see `kubectl machines bind list`"),
+				Problem: plan.Failf(reason.NotFound, "there is no such binding").Thenf("see `kubectl machines bind list`"),
 			})
 		}
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // binder plans, and then makes, the changes for one binding.
@@ -49,12 +50,12 @@ func (p *planner) bind(ctx context.Context, b *binder, readErr error) {
 		return
 	}
 	// A mirror follows only an export that was bound, except that the webhook needs a first one.
-	if ref.Path != "" && (!recorded || (b.mirror == nil && b.identity != "" && !hasReason(failure, invalidSchema))) {
+	if ref.Path != "" && (!recorded || (b.mirror == nil && b.identity != "" && !hasReason(failure, reason.APIResourceSchemaInvalid))) {
 		task.Needs = b.offer.tasks()
 		b.offer = p.mirror(ctx, b)
 	}
 	if recorded {
-		if failure.condition().Reason != internalError { // A failed read is no reason to give anything up.
+		if failure.condition().Reason != reason.InternalError { // A failed read is no reason to give anything up.
 			p.undoLeftovers(ctx, b)
 		}
 		if !b.settled(failure) {
@@ -94,7 +95,7 @@ func (p *planner) examine(ctx context.Context, b *binder) error {
 			return p.refuseOtherReference(ctx, b)
 		}
 		if b.live.DeletionTimestamp != nil {
-			return plan.Skipf("Terminating", "it is being deleted").Thenf("wait until it is gone, then %s", plan.RunAgain)
+			return plan.Skipf(reason.Terminating, "it is being deleted").Thenf("wait until it is gone, then %s", plan.RunAgain)
 		}
 	}
 	err := p.findOffer(ctx, b)
@@ -131,10 +132,10 @@ func (p *planner) refuseOtherReference(ctx context.Context, b *binder) error {
 	name, bound := b.live.Name, b.live.Spec.Reference.Export
 	probe := &binder{wanted: b.wanted, needsExport: true}
 	if err := p.findOffer(ctx, probe); err != nil {
-		return plan.Failf(referenceImmutable, "it binds %s, and %s cannot be bound: %s", bound, b.wanted.Spec.Reference.Export, err.Error()).
+		return plan.Failf(reason.ReferenceImmutable, "it binds %s, and %s cannot be bound: %s", bound, b.wanted.Spec.Reference.Export, err.Error()).
 			Thenf("check the spelling; to bring the binding up to date, run `kubectl machines bind sync %s`", name)
 	}
-	problem := plan.Failf(referenceImmutable, "it exists, and binds %s", bound)
+	problem := plan.Failf(reason.ReferenceImmutable, "it exists, and binds %s", bound)
 	if probe.identity == b.pinnedIdentity() {
 		return problem.Thenf("that is the same export; to bring the binding up to date, run `kubectl machines bind sync %s`", name)
 	}
@@ -195,7 +196,7 @@ func (b *binder) conflicts(existing []rules.Existing) error {
 	case clash.Adoptable:
 		next = "add --adopt to take it over, with its objects"
 	}
-	return bindingFault(plan.Failf(namingConflicts, "%s", plan.Listed(rules.Messages(conflicts), "; ")).Thenf("%s", next))
+	return bindingFault(plan.Failf(reason.NamingConflicts, "%s", plan.Listed(rules.Messages(conflicts), "; ")).Thenf("%s", next))
 }
 
 // examineResources checks each CRD that would be written, and reports all their problems together.
@@ -205,7 +206,7 @@ func (p *planner) examineResources(ctx context.Context, b *binder) error {
 	for _, r := range b.resources {
 		switch {
 		case r.live != nil && r.live.DeletionTimestamp != nil:
-			faults.Add(plan.Skipf(waiting, "CRD %s is being deleted", r.live.Name).Thenf("wait until it is gone, then %s", plan.RunAgain))
+			faults.Add(plan.Skipf(reason.WaitingForEstablished, "CRD %s is being deleted", r.live.Name).Thenf("wait until it is gone, then %s", plan.RunAgain))
 		case r.held && rules.OwnerOf(r.live).Identity != b.identity:
 			return b.identityChanged()
 		case r.changes():
@@ -241,7 +242,7 @@ func (p *planner) refuseShadowed(ctx context.Context, r *resource, checked map[s
 		if shadowed, err := p.crds.servedElsewhere(ctx, gv); err != nil {
 			return err
 		} else if shadowed {
-			return plan.Failf(invalidSchema, "APIResourceSchema %s is in %s, which Kubernetes or an extension server already answers for", r.schema.object.Name, gv).
+			return plan.Failf(reason.APIResourceSchemaInvalid, "APIResourceSchema %s is in %s, which Kubernetes or an extension server already answers for", r.schema.object.Name, gv).
 				Thenf("publish it in another group")
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // entry is an object as it will be once its task, if it has one, has run.
@@ -60,11 +61,11 @@ func (c *catalog) offer(ctx context.Context, ref kcp.ExportRef) (*offer, error) 
 	}
 	switch {
 	case export.refusal != nil:
-		return nil, plan.Skipf("DependencyFailed", "it depends on APIExport %s", ref.Name).Thenf("mend that first, then %s", plan.RunAgain)
+		return nil, plan.Skipf(reason.DependencyFailed, "it depends on APIExport %s", ref.Name).Thenf("fix that first, then %s", plan.RunAgain)
 	case export.object == nil:
-		return nil, plan.Failf(exportNotFound, "there is no APIExport %s", ref).Thenf("see `kubectl get apiexports` in the provider, or publish it there")
+		return nil, plan.Failf(reason.APIExportNotFound, "there is no APIExport %s", ref).Thenf("see `kubectl get apiexports` in the provider, or publish it there")
 	case export.object.Status.IdentityHash == "":
-		return nil, plan.Failf(missingIdentity, "APIExport %s has no identity", ref).
+		return nil, plan.Failf(reason.MissingIdentityHash, "APIExport %s has no identity", ref).
 			Thenf("in the provider, run `kubectl get apiexport %s -o yaml | kubectl machines bind apply -f - --yes`", ref.Name)
 	}
 	schemas, err := c.schemasOf(ctx, export.object)
@@ -88,7 +89,7 @@ func (c *catalog) schemasOf(ctx context.Context, export *kcp.Export) ([]*entry[k
 	for _, resource := range export.Spec.Resources {
 		switch schema := c.knownSchemas[resource.Schema]; {
 		case schema.refusal != nil:
-			return nil, plan.Skipf("DependencyFailed", "it depends on APIResourceSchema %s", resource.Schema).Thenf("mend that first, then %s", plan.RunAgain)
+			return nil, plan.Skipf(reason.DependencyFailed, "it depends on APIResourceSchema %s", resource.Schema).Thenf("fix that first, then %s", plan.RunAgain)
 		case schema.object == nil:
 			missing = append(missing, resource.Schema)
 		case schema.object.Spec.Group != resource.Group || schema.object.Spec.Names.Plural != resource.Name:
@@ -100,14 +101,14 @@ func (c *catalog) schemasOf(ctx context.Context, export *kcp.Export) ([]*entry[k
 		}
 	}
 	if len(missing) > 0 {
-		return nil, plan.Failf(schemaNotFound, "APIExport %s lists the missing APIResourceSchema %s", export.Name, plan.Listed(missing, ", ")).
+		return nil, plan.Failf(reason.SchemaNotFound, "APIExport %s lists the missing APIResourceSchema %s", export.Name, plan.Listed(missing, ", ")).
 			Thenf("apply the schema beside the export, or take it out of the export")
 	}
 	return schemas, nil
 }
 
 func badExport(format string, args ...any) error {
-	return plan.Failf(invalidExport, format, args...).Thenf("mend the export, or ask its provider to")
+	return plan.Failf(reason.APIExportInvalid, format, args...).Thenf("fix the export, or ask its provider to")
 }
 
 func refuseVirtual(export *kcp.Export) error {

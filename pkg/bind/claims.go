@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Answers say which of an export's claims the user accepts, and which not.
@@ -79,7 +80,7 @@ func (b *binder) claimsValid() kcp.Condition {
 	}
 	switch {
 	case len(unknown) > 0:
-		return kcp.False(invalidClaims, kcp.SeverityError, "it accepts a claim that the export does not make, on "+plan.Listed(unknown, ", "))
+		return kcp.False(reason.InvalidPermissionClaims, kcp.SeverityError, "it accepts a claim that the export does not make, on "+plan.Listed(unknown, ", "))
 	case len(different) > 0:
 		return kcp.False("PermissionClaimsMismatch", kcp.SeverityWarning, "it accepts other verbs or objects than the export claims, on "+plan.Listed(different, ", "))
 	default:

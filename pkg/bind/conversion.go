@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // addressOf names a conversion webhook's URL or Service. It is empty if there is no webhook.
@@ -57,7 +58,7 @@ func (p *planner) refuseWebhook(ctx context.Context, r *resource) error {
 		return p.refuseAbsentService(ctx, name, webhook.Service)
 	}
 	if isNew && !p.AllowConversionURL {
-		return plan.Failf(conversionURL, "%s has its objects converted at %s", name, address).
+		return plan.Failf(reason.ConversionURL, "%s has its objects converted at %s", name, address).
 			Thenf("add --allow-conversion-url if you trust that address")
 	}
 	return nil
@@ -77,6 +78,6 @@ func (p *planner) refuseAbsentService(ctx context.Context, crd string, ref *apie
 		}
 		fault = fmt.Sprint("which has no port ", *ref.Port)
 	}
-	return plan.Failf(conversionServiceMissing, "%s has its objects converted by %s, %s", crd, api.Target(ref.Namespace, ref.Name), fault).
+	return plan.Failf(reason.ConversionServiceMissing, "%s has its objects converted by %s, %s", crd, api.Target(ref.Namespace, ref.Name), fault).
 		Thenf("install the project's webhook and its Service in this cluster, then %s", plan.RunAgain)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // boundCRD is a CRD that a binding's status lists.
@@ -47,7 +48,7 @@ func (a apis) findDrift(ctx context.Context, summaries []*Summary) error {
 		if existing.Has(name) {
 			unseen[name].summary.edited(name)
 		} else {
-			unseen[name].summary.Reason, unseen[name].summary.Message = crdMissing, "CRD "+name+" is gone"
+			unseen[name].summary.Reason, unseen[name].summary.Message = reason.CRDMissing, "CRD "+name+" is gone"
 		}
 	}
 	return err
@@ -55,7 +56,7 @@ func (a apis) findDrift(ctx context.Context, summaries []*Summary) error {
 
 func (s *Summary) edited(crd string) {
 	if s.Reason == "" {
-		s.Reason, s.Message = crdEdited, "CRD "+crd+" was edited, and differs from its schema"
+		s.Reason, s.Message = reason.CRDEdited, "CRD "+crd+" was edited, and differs from its schema"
 	}
 }
 
@@ -64,7 +65,7 @@ func (a apis) compareWithSchema(ctx context.Context, bound boundCRD, live *rules
 	s := bound.summary
 	switch {
 	case live.DeletionTimestamp != nil:
-		s.Reason, s.Message = crdMissing, "CRD "+live.Name+" is being deleted"
+		s.Reason, s.Message = reason.CRDMissing, "CRD "+live.Name+" is being deleted"
 		return nil
 	case rules.OwnerOf(live).UID != s.UID:
 		s.edited(live.Name)
@@ -77,7 +78,7 @@ func (a apis) compareWithSchema(ctx context.Context, bound boundCRD, live *rules
 		return err
 	}
 	if schema == nil {
-		s.Reason, s.Message = schemaNotFound, "its "+kcp.SchemaKind+" "+bound.schema+" is gone"
+		s.Reason, s.Message = reason.SchemaNotFound, "its "+kcp.SchemaKind+" "+bound.schema+" is gone"
 		return nil
 	}
 	r := &resource{wanted: rules.CRDOf(schema), live: live, held: true}

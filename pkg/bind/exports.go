@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // exportWrite brings one export to its wanted spec and identity.
@@ -37,7 +38,7 @@ func (p *planner) storeExport(ctx context.Context, wanted *kcp.Export, mirror bo
 	write := &exportWrite{apis: p.apis, wanted: wanted}
 	if known.refusal = p.prepareExport(ctx, write, mirror); known.refusal != nil {
 		task.Problem = known.refusal
-		if write.live != nil && hasReason(known.refusal, identityMismatch) {
+		if write.live != nil && hasReason(known.refusal, reason.IdentityVerificationFailed) {
 			task.Record = write.recordIdentity(known.refusal)
 		}
 		return known
@@ -52,7 +53,7 @@ func (p *planner) storeExport(ctx context.Context, wanted *kcp.Export, mirror bo
 
 	schemas, err := p.schemasOf(ctx, wanted)
 	switch {
-	case hasReason(err, schemaNotFound):
+	case hasReason(err, reason.SchemaNotFound):
 		// Stored as kubectl would, so that its bindings can name the schema too.
 		task.Problem, task.Record = err, do
 	case err != nil:
@@ -90,7 +91,7 @@ func (p *planner) prepareExport(ctx context.Context, w *exportWrite, mirror bool
 		return err
 	}
 	if w.live != nil && w.live.Annotations[rules.MirrorAnnotation] != w.wanted.Annotations[rules.MirrorAnnotation] {
-		return plan.Failf("NameTaken", "the APIExport of that name is %s", cmp.Or(describeMirror(w.live), "this cluster's own")).
+		return plan.Failf(reason.NameTaken, "the APIExport of that name is %s", cmp.Or(describeMirror(w.live), "this cluster's own")).
 			Thenf("choose another name for the export or the provider")
 	}
 	if !mirror {
@@ -205,7 +206,7 @@ func (w *exportWrite) do(ctx context.Context) error {
 
 // recordIdentity returns nil if the export's status has the problem already.
 func (w *exportWrite) recordIdentity(problem error) func(context.Context) error {
-	invalid := kcp.False(identityMismatch, kcp.SeverityError, problem.Error())
+	invalid := kcp.False(reason.IdentityVerificationFailed, kcp.SeverityError, problem.Error())
 	if w.statusPatch(w.live, invalid).Empty() {
 		return nil
 	}
@@ -227,7 +228,7 @@ func mergeMetadata(patch *kube.Patch, wanted metav1.Object) *kube.Patch {
 }
 
 func changedSincePlan(target plan.Target) error {
-	return plan.Failf(conflict, "%s was changed after the plan was made", target).Thenf(plan.RunAgain)
+	return plan.Failf(reason.Conflict, "%s was changed after the plan was made", target).Thenf(plan.RunAgain)
 }
 
 func hasReason(err error, reasons ...string) bool {

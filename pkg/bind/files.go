@@ -18,6 +18,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Objects are what users' files hold, in the versions that we store.
@@ -43,7 +44,7 @@ func ReadObjects(paths []string, stdin io.Reader) (Objects, error) {
 		}
 	}
 	if len(items) == 0 && len(objects.Unusable) == 0 {
-		return objects, plan.Failf("InvalidFile", "the files hold no objects").Thenf("check the paths")
+		return objects, plan.Failf(reason.InvalidFile, "the files hold no objects").Thenf("check the paths")
 	}
 
 	byTarget := map[plan.Target][]manifest.Item{}
@@ -81,7 +82,7 @@ func targetOf(item manifest.Item) plan.Target {
 func refuseDiffering(copies []manifest.Item) error {
 	for _, other := range copies[1:] {
 		if !rules.Same(copies[0].Object, other.Object) {
-			return plan.Failf("InvalidFile", "%s and %s give %s different content", copies[0].Where, other.Where, targetOf(other)).Thenf("remove one of the two")
+			return plan.Failf(reason.InvalidFile, "%s and %s give %s different content", copies[0].Where, other.Where, targetOf(other)).Thenf("remove one of the two")
 		}
 	}
 	return nil
@@ -104,7 +105,7 @@ func (o *Objects) add(item manifest.Item, target plan.Target) error {
 			return &kcp.Binding{ObjectMeta: b.ObjectMeta, Spec: b.Spec}, nil
 		})
 	default:
-		return plan.Failf("UnknownKind", "%s: %s of %q is not a schema, an export or a binding of %s", item.Where, target.Kind, item.Text("apiVersion"), kcp.Group).
+		return plan.Failf(reason.UnknownKind, "%s: %s of %q is not a schema, an export or a binding of %s", item.Where, target.Kind, item.Text("apiVersion"), kcp.Group).
 			Thenf("give CRDs to `kubectl machines bind publish`, and anything else to kubectl")
 	}
 }
@@ -132,11 +133,11 @@ func decode[Written any, Stored metav1.ObjectMetaAccessor](item manifest.Item, l
 	}
 	object, err := convert(written)
 	if err != nil {
-		return plan.Failf("InvalidFile", "%s: %w", item.Where, err).Thenf("write the claim in v1alpha2, with verbs and a label selector")
+		return plan.Failf(reason.InvalidFile, "%s: %w", item.Where, err).Thenf("write the claim in v1alpha2, with verbs and a label selector")
 	}
 	meta := object.GetObjectMeta().(*metav1.ObjectMeta)
 	if len(validation.IsDNS1123Subdomain(meta.Name)) > 0 {
-		return plan.Failf("InvalidFile", "%s: metadata.name %q is not a name", positions.Of("metadata.name"), meta.Name).Thenf("give one of lower-case letters, digits, dashes and dots")
+		return plan.Failf(reason.InvalidFile, "%s: metadata.name %q is not a name", positions.Of("metadata.name"), meta.Name).Thenf("give one of lower-case letters, digits, dashes and dots")
 	}
 	delete(meta.Annotations, corev1.LastAppliedConfigAnnotation)
 	*meta = metav1.ObjectMeta{Name: meta.Name, Labels: meta.Labels, Annotations: meta.Annotations}
@@ -162,7 +163,7 @@ func refuseUnquotedNames(value any, path string, positions manifest.Positions) e
 		}
 	case bool, int64, float64:
 		if requiredName.MatchString(path) {
-			problems.Add(plan.Failf("InvalidFile", "%s: YAML reads the name of a required field as %v, not as text", positions.Of(path), value).
+			problems.Add(plan.Failf(reason.InvalidFile, "%s: YAML reads the name of a required field as %v, not as text", positions.Of(path), value).
 				Thenf(`put names such as "y", "n", "on" and "no" in quotes, both in required and in properties`))
 		}
 	}
@@ -185,7 +186,7 @@ func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others []stri
 		case repeated:
 			problems.Add(refuseDiffering([]manifest.Item{first, item}))
 		case !strings.EqualFold(version, "apiextensions.k8s.io/v1"):
-			problems.Add(plan.Failf("InvalidFile", "%s: %s is of %q, not apiextensions.k8s.io/v1", item.Where, target, version).Thenf("use the project's current CRDs"))
+			problems.Add(plan.Failf(reason.InvalidFile, "%s: %s is of %q, not apiextensions.k8s.io/v1", item.Where, target, version).Thenf("use the project's current CRDs"))
 		default:
 			seen[target] = item
 			crd := &rules.CRD{}
@@ -194,13 +195,13 @@ func ReadCRDs(paths []string, stdin io.Reader) (crds []*rules.CRD, others []stri
 			problems.Add(refuseUnquotedNames(item.Object, "", positions))
 			crd.Spec.Scope = scopeOf(crd.Spec.Scope)
 			if crd.Spec.Scope == "" && err == nil {
-				problems.Add(plan.Failf("InvalidFile", "%s: spec.scope has to be Namespaced or Cluster", positions.Of("spec.scope")).Thenf("mend the file"))
+				problems.Add(plan.Failf(reason.InvalidFile, "%s: spec.scope has to be Namespaced or Cluster", positions.Of("spec.scope")).Thenf("fix the file"))
 			}
 			crds = append(crds, crd)
 		}
 	}
 	if len(paths) > 0 && len(crds) == 0 && len(problems) == 0 {
-		problems.Add(plan.Failf("InvalidFile", "the files hold no CustomResourceDefinition").Thenf("check the paths; kcp's own files go to `kubectl machines bind apply`"))
+		problems.Add(plan.Failf(reason.InvalidFile, "the files hold no CustomResourceDefinition").Thenf("check the paths; kcp's own files go to `kubectl machines bind apply`"))
 	}
 	return crds, others, problems.Err()
 }

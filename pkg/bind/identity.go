@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Where kcp keeps an identity.
@@ -58,10 +59,10 @@ func findIdentity(ctx context.Context, client *kube.Client, live, wanted *kcp.Ex
 	id.hash = fmt.Sprintf("%x", sha256.Sum256(key))
 	switch target := id.target(); {
 	case len(key) == 0:
-		return nil, plan.Failf(identityMismatch, "its identity is gone: there is no %s with a key %q", target, identityKey).
+		return nil, plan.Failf(reason.IdentityVerificationFailed, "its identity is gone: there is no %s with a key %q", target, identityKey).
 			Thenf("restore that Secret, or delete the export and publish it under a new identity")
 	case pinned && id.hash != live.Status.IdentityHash:
-		return nil, plan.Failf(identityMismatch, "%s does not match the export's identity hash", target).
+		return nil, plan.Failf(reason.IdentityVerificationFailed, "%s does not match the export's identity hash", target).
 			Thenf("restore that Secret, or delete the export and publish it under a new identity")
 	default:
 		return id, nil

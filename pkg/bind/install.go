@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // open finds out what kind of cluster this is, and plans to install those of our CRDs that it lacks.
@@ -41,7 +42,7 @@ func (p *planner) open(ctx context.Context, bindings []*kcp.Binding) (onKCP bool
 		case present && alsoOld:
 			p.plan.Warn("this cluster has kcp's own CRDs, which serve v1alpha1 with no conversion: any write through v1alpha1 erases fields, and none of kcp's rules is enforced")
 		case alsoOld:
-			return false, plan.Failf("OldAPI", "CRD %s serves only v1alpha1", crd.Name).
+			return false, plan.Failf(reason.OldAPI, "CRD %s serves only v1alpha1", crd.Name).
 				Thenf("save its objects with kubectl, delete the CRD, and give the saved files to `kubectl machines bind apply`")
 		case !present:
 			p.installing = append(p.installing, p.install(crd))
@@ -90,7 +91,7 @@ func awaitDiscovery(ctx context.Context, client *kube.Client, crds []*rules.CRD)
 			return len(plurals) == 0, err
 		})
 		if err != nil {
-			return plan.Failf(waiting, "%s of %s is not in discovery yet: %w", plan.Listed(plurals, ", "), gv, err).Thenf(plan.RunAgain)
+			return plan.Failf(reason.WaitingForEstablished, "%s of %s is not in discovery yet: %w", plan.Listed(plurals, ", "), gv, err).Thenf(plan.RunAgain)
 		}
 	}
 	return nil

@@ -14,10 +14,11 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 func notOnKCP(what, next string) error {
-	return plan.Failf("RealKCP", "this is a real kcp, which %s", what).Thenf("%s", next)
+	return plan.Failf(reason.RealKCP, "this is a real kcp, which %s", what).Thenf("%s", next)
 }
 
 // detectKCP looks for a workspace's LogicalCluster. Finding apis.kcp.io proves nothing, as we install it.
@@ -43,7 +44,7 @@ func (p *planner) detectKCP(ctx context.Context, bindings []*kcp.Binding) (bool,
 			}
 		}
 	}
-	return false, plan.Failf("UnsureOfKCP", "cannot tell whether this is a real kcp: %w", err).Thenf("add --kcp=true or --kcp=false")
+	return false, plan.Failf(reason.UnsureOfKCP, "cannot tell whether this is a real kcp: %w", err).Thenf("add --kcp=true or --kcp=false")
 }
 
 // planForKCP only writes bindings and waits. kcp does the rest.
@@ -92,7 +93,7 @@ func (p *planner) bindOnKCP(ctx context.Context, b *kcpBinder, task *plan.Task) 
 		return err
 	}
 	if b.live != nil && b.live.Spec.Reference != b.wanted.Spec.Reference {
-		return plan.Failf(referenceImmutable, "it exists, and binds %s", b.live.Spec.Reference.Export).
+		return plan.Failf(reason.ReferenceImmutable, "it exists, and binds %s", b.live.Spec.Reference.Export).
 			Thenf("check the spelling, or choose another name")
 	}
 	if b.live != nil && len(b.wanted.Spec.PermissionClaims) > 0 {
@@ -159,7 +160,7 @@ func (b *kcpBinder) failure() error {
 	if !failing {
 		return nil
 	}
-	return reported(condition).Thenf("mend that, then %s", plan.RunAgain)
+	return reported(condition).Thenf("fix that, then %s", plan.RunAgain)
 }
 
 // outcome judges a binding that is bound. kcp calls it ready even if it refuses its claims.

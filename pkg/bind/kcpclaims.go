@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // On kcp an accepted claim grants access, and counts only with the export's group, resource and identity hash.
@@ -63,12 +64,12 @@ func (b *kcpBinder) decide(claims []kcp.AnyClaim) error {
 			}
 			claim, err := exported.Claim()
 			if err != nil {
-				return plan.Failf(invalidClaims, "%w", err).Thenf("answer it in the binding's own spec, with `kubectl edit apibinding`")
+				return plan.Failf(reason.InvalidPermissionClaims, "%w", err).Thenf("answer it in the binding's own spec, with `kubectl edit apibinding`")
 			}
 			claimed, decisions = true, append(decisions, b.keepNarrower(decisionOn(claim, b.answers[resource])))
 		}
 		if !claimed && b.answers[resource] == kcp.Accepted {
-			return plan.Failf(invalidClaims, "APIExport %s makes no claim on %s", b.wanted.Spec.Reference.Export, resource).
+			return plan.Failf(reason.InvalidPermissionClaims, "APIExport %s makes no claim on %s", b.wanted.Spec.Reference.Export, resource).
 				Thenf("accept only what it claims: %s", describeClaims(claims))
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Summary is a binding, and why it needs a sync.
@@ -68,7 +69,7 @@ func List(ctx context.Context, client *kube.Client, selector string) ([]Summary,
 func ofKCP(binding *kcp.Binding) bool { return slices.Contains(binding.Finalizers, kcp.Finalizer) }
 
 // staleness looks past the status, which is only as fresh as the last run.
-func staleness(binding *kcp.Binding, export *kcp.Export) (reason, message string) {
+func staleness(binding *kcp.Binding, export *kcp.Export) (code, message string) {
 	claims := binding.Status.Conditions.Get(kcp.PermissionClaimsValid)
 	switch condition, failing := binding.Status.Conditions.Failing(); {
 	case failing:
@@ -78,11 +79,11 @@ func staleness(binding *kcp.Binding, export *kcp.Export) (reason, message string
 	case ofKCP(binding):
 		return "", ""
 	case binding.Status.Phase != kcp.PhaseBound:
-		return neverSynced, "no run has bound it yet"
+		return reason.NeverSynced, "no run has bound it yet"
 	case export == nil:
-		return exportNotFound, "its export is gone"
+		return reason.APIExportNotFound, "its export is gone"
 	case !schemasIn([]*kcp.Export{export}).Equal(boundSchemas(binding)):
-		return exportChanged, "its export has changed"
+		return reason.ExportChanged, "its export has changed"
 	default:
 		return "", ""
 	}

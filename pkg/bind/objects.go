@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // objectsIn returns the API of a CRD's objects in one version.
@@ -27,7 +28,7 @@ func objectsOf(client *kube.Client, crd *rules.CRD) (kube.API[metav1.PartialObje
 	version := rules.ServedVersion(crd)
 	api := objectsIn(client, crd, version).Metadata()
 	if version == "" {
-		return api, plan.Failf(notServed, "CRD %s serves no version, so its objects cannot be read", crd.Name).
+		return api, plan.Failf(reason.NotServed, "CRD %s serves no version, so its objects cannot be read", crd.Name).
 			Thenf("serve one, then %s", plan.RunAgain)
 	}
 	return api, nil

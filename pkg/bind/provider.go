@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // What a mirror remembers of its origin.
@@ -67,7 +68,7 @@ func clusterID(ctx context.Context, client *kube.Client) (string, error) {
 func (p *planner) findOffer(ctx context.Context, b *binder) (err error) {
 	ref := b.wanted.Spec.Reference.Export
 	if ref.Name == "" {
-		return exportFault(plan.Failf(invalidReference, "it names no export").Thenf("create it again with spec.reference.export.name"))
+		return exportFault(plan.Failf(reason.APIExportInvalidReference, "it names no export").Thenf("create it again with spec.reference.export.name"))
 	}
 	hint := ""
 	if ref.Path != "" {
@@ -82,12 +83,12 @@ func (p *planner) findOffer(ctx context.Context, b *binder) (err error) {
 		return b.provider.err
 	}
 	if pinned := b.pinnedCluster(); ref.Path != "" && pinned != "" && pinned != b.provider.cluster {
-		return plan.Failf("ProviderChanged", "context %q is not the cluster that %s was bound from", b.provider.context, ref).
+		return plan.Failf(reason.ProviderChanged, "context %q is not the cluster that %s was bound from", b.provider.context, ref).
 			Thenf("name the right one with --provider-context; if the provider has moved, `kubectl machines bind remove %s` and bind it again", b.wanted.Name)
 	}
 	allowed, err := b.provider.client.Can(ctx, authorizationv1.ResourceAttributes{Verb: "bind", Group: kcp.Group, Resource: "apiexports", Name: ref.Name})
 	if err == nil && !allowed && b.live == nil {
-		err = plan.Failf("Forbidden", "you lack the verb bind on APIExport %s", ref).Thenf("ask its provider for it (docs/permissions.md has the rule)")
+		err = plan.Failf(reason.Forbidden, "you lack the verb bind on APIExport %s", ref).Thenf("ask its provider for it (docs/permissions.md has the rule)")
 	}
 	if err != nil {
 		return err
@@ -95,9 +96,9 @@ func (p *planner) findOffer(ctx context.Context, b *binder) (err error) {
 
 	b.offer, err = b.provider.offer(ctx, ref)
 	switch {
-	case hasReason(err, "DependencyFailed"), hasReason(err, exportNotFound) && b.needsExport && b.live == nil:
+	case hasReason(err, reason.DependencyFailed), hasReason(err, reason.APIExportNotFound) && b.needsExport && b.live == nil:
 		return err
-	case err != nil && ref.Path != "" && !hasReason(err, exportNotFound, missingIdentity, schemaNotFound, invalidExport):
+	case err != nil && ref.Path != "" && !hasReason(err, reason.APIExportNotFound, reason.MissingIdentityHash, reason.SchemaNotFound, reason.APIExportInvalid):
 		return fmt.Errorf("provider %s: %w", ref.Path, err) // It says nothing about the binding.
 	case err != nil:
 		return exportFault(err)
@@ -127,7 +128,7 @@ func (b *binder) pinnedIdentity() string {
 }
 
 func (b *binder) identityChanged() error {
-	return plan.Failf(identityChanged, "APIExport %s has another identity than the one that was bound", b.wanted.Spec.Reference.Export).
+	return plan.Failf(reason.IdentityChanged, "APIExport %s has another identity than the one that was bound", b.wanted.Spec.Reference.Export).
 		Thenf("if you trust the new one, `kubectl machines bind remove %s`, which keeps the data, and bind it with --adopt", b.wanted.Name)
 }
 

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Publish plans to make an export offer exactly the given CRDs, and those of the cluster that are named.
@@ -33,7 +34,7 @@ func Publish(ctx context.Context, client *kube.Client, name string, crds []*rule
 	var problems plan.Problems
 	for i, crd := range found {
 		if crd == nil {
-			problems.Add(plan.Failf(notFound, "there is no CRD %s", names[i]).Thenf("see `kubectl get crds`"))
+			problems.Add(plan.Failf(reason.NotFound, "there is no CRD %s", names[i]).Thenf("see `kubectl get crds`"))
 			continue
 		}
 		if webhook := rules.Webhook(crd); webhook != nil && webhook.Service != nil {
@@ -83,17 +84,17 @@ func schemasFor(crds []*rules.CRD) ([]*kcp.Schema, error) {
 		schema, err := rules.SchemaOf(crd)
 		switch {
 		case err != nil:
-			problems.Add(plan.Failf(invalidSchema, "CRD %s: %w", crd.Name, err).Thenf("use x-kubernetes-preserve-unknown-fields in its schema"))
+			problems.Add(plan.Failf(reason.APIResourceSchemaInvalid, "CRD %s: %w", crd.Name, err).Thenf("use x-kubernetes-preserve-unknown-fields in its schema"))
 		case crd.Name != crd.Spec.Names.Plural+"."+crd.Spec.Group:
-			problems.Add(plan.Failf(invalidSchema, "CRD %q is not named PLURAL.GROUP", crd.Name).Thenf("mend the CRD"))
+			problems.Add(plan.Failf(reason.APIResourceSchemaInvalid, "CRD %q is not named PLURAL.GROUP", crd.Name).Thenf("fix the CRD"))
 		case i > 0 && crds[i-1].Name == crd.Name:
-			problems.Add(plan.Failf(invalidSchema, "CRD %s is given both in a file and by --crd", crd.Name).Thenf("leave out one of the two"))
+			problems.Add(plan.Failf(reason.APIResourceSchemaInvalid, "CRD %s is given both in a file and by --crd", crd.Name).Thenf("leave out one of the two"))
 		default:
 			schemas, resources = append(schemas, schema), append(resources, rules.Resource{Group: schema.Spec.Group, Names: schema.Spec.Names})
 		}
 	}
 	for _, clash := range rules.Conflicts(rules.Owner{}, false, resources, nil) {
-		problems.Add(plan.Failf(namingConflicts, "%s", clash.Message).Thenf("rename one of the two, since no cluster could bind both"))
+		problems.Add(plan.Failf(reason.NamingConflicts, "%s", clash.Message).Thenf("rename one of the two, since no cluster could bind both"))
 	}
 	return schemas, problems.Err()
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Offered is an export of this cluster, and why it cannot be bound.
@@ -49,15 +50,15 @@ func (a apis) ownExports(ctx context.Context, selector string) ([]*kcp.Export, e
 	return slices.DeleteFunc(exports, func(export *kcp.Export) bool { return describeMirror(export) != "" }), err
 }
 
-func flawOf(export *kcp.Export, schemas sets.Set[string]) (reason, message string) {
+func flawOf(export *kcp.Export, schemas sets.Set[string]) (code, message string) {
 	missing := schemasIn([]*kcp.Export{export}).Difference(schemas)
 	switch identity := export.Status.Conditions.Get(kcp.IdentityValid); {
 	case identity.Status == metav1.ConditionFalse:
 		return identity.Reason, identity.Message
 	case export.Status.IdentityHash == "":
-		return missingIdentity, "it has no identity"
+		return reason.MissingIdentityHash, "it has no identity"
 	case len(missing) > 0:
-		return schemaNotFound, "it lists the missing APIResourceSchema " + plan.Listed(sets.List(missing), ", ")
+		return reason.SchemaNotFound, "it lists the missing APIResourceSchema " + plan.Listed(sets.List(missing), ", ")
 	default:
 		return "", ""
 	}
@@ -92,7 +93,7 @@ func (p *planner) withdraw(ctx context.Context, task *plan.Task, name string) er
 		return p.refuseNeverPublished(ctx, name)
 	}
 	if mirror := describeMirror(export); mirror != "" {
-		return plan.Failf(exportIsMirror, "it is %s", mirror).
+		return plan.Failf(reason.ExportIsMirror, "it is %s", mirror).
 			Thenf("unpublish it in the provider; `kubectl machines bind remove` deletes a mirror with its binding")
 	}
 	deleteWith(task, p.exports, export)
@@ -106,6 +107,6 @@ func (p *planner) refuseNeverPublished(ctx context.Context, name string) error {
 	if identity != nil || err != nil {
 		return err
 	}
-	return plan.Failf(notFound, "this cluster has no such export").
+	return plan.Failf(reason.NotFound, "this cluster has no such export").
 		Thenf("check the name and --context; `kubectl machines bind exports` lists them")
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // cleanUpTime bounds what a failed run still does, since its own time may be up.
@@ -25,7 +26,7 @@ func (b *binder) run(ctx context.Context) error {
 	if !slices.ContainsFunc(b.resources, (*resource).pending) {
 		return b.record(ctx, nil)
 	}
-	started := &fault{err: plan.Skipf(waiting, "its CRDs are not all established yet").Thenf(plan.RunAgain)}
+	started := &fault{err: plan.Skipf(reason.WaitingForEstablished, "its CRDs are not all established yet").Thenf(plan.RunAgain)}
 	if err := b.record(ctx, started); err != nil {
 		return err
 	}
@@ -40,7 +41,7 @@ func (b *binder) run(ctx context.Context) error {
 	defer cancel()
 	failure := &fault{err: err}
 	var more plan.Problems
-	if !hasReason(err, waiting) {
+	if !hasReason(err, reason.WaitingForEstablished) {
 		for _, r := range b.leftovers() {
 			if err := b.undo(ctx, r.live); !errors.Is(err, plan.ErrUnchanged) {
 				more.Add(err)
@@ -118,7 +119,7 @@ func (b *binder) dryRun(ctx context.Context) error {
 
 func (r *resource) explain(err error) error {
 	if apierrors.IsInvalid(err) && !kube.Denied(err) {
-		return plan.Failf(invalidSchema, "the server refuses APIResourceSchema %s: %w", r.schema.object.Name, err).Thenf("mend the schema or its CRD, and publish it again")
+		return plan.Failf(reason.APIResourceSchemaInvalid, "the server refuses APIResourceSchema %s: %w", r.schema.object.Name, err).Thenf("fix the schema or its CRD, and publish it again")
 	}
 	return err
 }
@@ -187,7 +188,7 @@ func (b *binder) await(ctx context.Context, resources []*resource) error {
 			return serving(live), nil
 		})
 		if err != nil && ctx.Err() != nil {
-			return plan.Failf(waiting, "CRD %s is not established yet", r.live.Name).Thenf("see `kubectl describe crd %s`, then %s", r.live.Name, plan.RunAgain)
+			return plan.Failf(reason.WaitingForEstablished, "CRD %s is not established yet", r.live.Name).Thenf("see `kubectl describe crd %s`, then %s", r.live.Name, plan.RunAgain)
 		}
 		if err != nil {
 			return err

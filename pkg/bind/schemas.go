@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // storeSchemas plans to create the schemas that are absent. One that exists cannot change.
@@ -43,7 +44,7 @@ func refuseChangedSchema(live, wanted *kcp.Schema) error {
 	if rules.ContentName("", live) == rules.ContentName("", wanted) {
 		return nil
 	}
-	return plan.Failf("SchemaImmutable", "a schema of that name exists, with other content, and schemas cannot change").
+	return plan.Failf(reason.SchemaImmutable, "a schema of that name exists, with other content, and schemas cannot change").
 		Thenf("give the new one another prefix, and name that in the export")
 }
 

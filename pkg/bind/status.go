@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // fault is a problem that a binding's conditions record.
@@ -27,14 +28,14 @@ func (f *fault) Error() string { return f.err.Error() }
 func (f *fault) Unwrap() error { return f.err }
 
 func (f *fault) condition() kcp.Condition {
-	condition := kcp.False(internalError, kcp.SeverityError, f.Error())
-	if problem, _ := errors.AsType[*plan.Problem](f.err); hasReason(f.err, waiting, invalidReference, exportNotFound, missingIdentity, namingConflicts, invalidSchema) {
+	condition := kcp.False(reason.InternalError, kcp.SeverityError, f.Error())
+	if problem, _ := errors.AsType[*plan.Problem](f.err); hasReason(f.err, reason.WaitingForEstablished, reason.APIExportInvalidReference, reason.APIExportNotFound, reason.MissingIdentityHash, reason.NamingConflicts, reason.APIResourceSchemaInvalid) {
 		condition.Reason = problem.Reason
 	}
 	switch condition.Reason {
-	case waiting:
+	case reason.WaitingForEstablished:
 		condition.Severity = kcp.SeverityInfo
-	case missingIdentity:
+	case reason.MissingIdentityHash:
 		condition.Severity = kcp.SeverityWarning
 	}
 	return condition
@@ -114,14 +115,14 @@ func (b *binder) recordBehind(refusal error) func(context.Context) error {
 	cause, _, _ := strings.Cut(refusal.Error(), plan.Quoted) // The rest names objects, which not every reader may see.
 	var behind kcp.Condition
 	switch {
-	case hasReason(refusal, identityChanged):
-		behind = kcp.False(identityChanged, kcp.SeverityError, cause)
+	case hasReason(refusal, reason.IdentityChanged):
+		behind = kcp.False(reason.IdentityChanged, kcp.SeverityError, cause)
 	case !slices.ContainsFunc(b.resources, (*resource).changes):
 		return nil
 	case b.offerIsBound():
-		behind = kcp.False(crdEdited, kcp.SeverityWarning, "a CRD was edited or deleted, and the last sync was refused: "+cause)
+		behind = kcp.False(reason.CRDEdited, kcp.SeverityWarning, "a CRD was edited or deleted, and the last sync was refused: "+cause)
 	default:
-		behind = kcp.False(exportChanged, kcp.SeverityWarning, "its export has changed, and the last sync was refused: "+cause)
+		behind = kcp.False(reason.ExportChanged, kcp.SeverityWarning, "its export has changed, and the last sync was refused: "+cause)
 	}
 	mark := func(status kcp.BindingStatus) kcp.BindingStatus {
 		status.Conditions = status.Conditions.With(kcp.APIExportValid, kcp.True()).With(kcp.BindingUpToDate, behind)

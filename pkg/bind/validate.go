@@ -16,6 +16,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // maxSchemaSize leaves room for metadata under etcd's 1.5 MiB, a limit that a dry run does not see.
@@ -24,8 +25,8 @@ const maxSchemaSize = 1_500_000
 // validateSchema judges a schema as the API server would judge its CRD, with no server.
 func validateSchema(ctx context.Context, schema *kcp.Schema) error {
 	invalid := func(format string, args ...any) error {
-		return plan.Failf(invalidSchema, "APIResourceSchema %s "+format, append([]any{schema.Name}, args...)...).
-			Thenf("mend the schema or its CRD, and publish it again")
+		return plan.Failf(reason.APIResourceSchemaInvalid, "APIResourceSchema %s "+format, append([]any{schema.Name}, args...)...).
+			Thenf("fix the schema or its CRD, and publish it again")
 	}
 	crd, group := rules.CRDOf(schema), schema.Spec.Group
 	encoded, _ := json.Marshal(crd)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/compat"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Verdict is how much consent the change of a CRD needs. Scripts read these words in JSON.
@@ -48,7 +49,7 @@ func (p *planner) judge(ctx context.Context, r *resource) (err error) {
 	r.upgrade = compat.Compare(r.live, r.wanted)
 	if len(r.upgrade.Impossible) > 0 {
 		r.verdict = Impossible
-		return plan.Failf(impossibleChange, "%s: %s, which Kubernetes does not allow", r.live.Name, strings.Join(r.upgrade.Impossible, "; ")).
+		return plan.Failf(reason.ImpossibleChange, "%s: %s, which Kubernetes does not allow", r.live.Name, strings.Join(r.upgrade.Impossible, "; ")).
 			Thenf("have it published under another plural, and move the objects over")
 	}
 	r.survey, err = surveyObjects(ctx, p.client, r)
@@ -99,7 +100,7 @@ func (p *planner) refuseWithoutConsent(b *binder) error {
 	}
 	next := "add --allow-stricter, which cannot lose data"
 	if worst == Breaking {
-		next = "mend those objects, or add --allow-breaking, which first saves every object of the CRDs that break"
+		next = "fix those objects, or add --allow-breaking, which first saves every object of the CRDs that break"
 		if slices.ContainsFunc(refused, func(r *resource) bool { return len(r.upgrade.Breaking) > 0 }) {
 			next = "add --allow-breaking, which first saves every object of the CRDs that break"
 		}
@@ -108,7 +109,7 @@ func (p *planner) refuseWithoutConsent(b *binder) error {
 		next += "; `kubectl machines bind diff " + b.live.Name + " -o json` lists every change and object"
 	}
 	// Both verdicts have the reason that scripts know from the first release.
-	return plan.Failf(breakingChange, "the upgrade needs %s%s", worst.Flag(), quoted(lines)).Thenf("%s", next)
+	return plan.Failf(reason.BreakingChange, "the upgrade needs %s%s", worst.Flag(), quoted(lines)).Thenf("%s", next)
 }
 
 // headline says in a few words what the change means for the stored objects.
@@ -180,6 +181,6 @@ func (b *binder) confirmVerdict(ctx context.Context, r *resource) error {
 	if err != nil || len(again.affected) == 0 {
 		return err
 	}
-	return plan.Failf(conflict, "an object of %s was written after the plan was made, and the change would hurt it: %s",
+	return plan.Failf(reason.Conflict, "an object of %s was written after the plan was made, and the change would hurt it: %s",
 		r.live.Name, again.affected[0].describe(r.live.Spec.Names.Kind)).Thenf(plan.RunAgain)
 }

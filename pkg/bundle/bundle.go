@@ -12,7 +12,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/yaml"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
-	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // Our marks on each object.
@@ -74,11 +73,6 @@ func Edit[T any](objects Objects, kind, name string, edit func(*T) error) error 
 	}
 	delete(object.Object, "status")
 	return nil
-}
-
-// TargetOf names an object in a plan.
-func TargetOf(object *kube.Object) plan.Target {
-	return plan.Target{Group: object.GroupVersionKind().Group, Kind: object.GetKind(), Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 // ObjectOf returns one of Kubernetes' own types as an object.

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Change is what one object needs.
@@ -87,7 +88,7 @@ func Judge(ctx context.Context, changes []*Change, concurrency int) error {
 func (c *Change) judge(ctx context.Context) (err error) {
 	switch {
 	case c.Live != nil && c.Live.GetDeletionTimestamp() != nil:
-		return plan.Skipf("Terminating", "%s is being deleted", TargetOf(c.Live)).Thenf("wait until it is gone, then %s", plan.RunAgain)
+		return plan.Skipf(reason.Terminating, "%s is being deleted", kube.TargetOf(c.Live)).Thenf("wait until it is gone, then %s", plan.RunAgain)
 	case c.Live != nil && covers(c.Live.Object, c.Wanted.Object):
 		return nil // This spares the server a dry run, which is slow for a CRD.
 	case c.Foreign():
@@ -152,7 +153,7 @@ func Content(object *kube.Object) map[string]any {
 
 // Task returns the task that makes the change.
 func (c *Change) Task() *plan.Task {
-	task := &plan.Task{Step: plan.Step{Target: TargetOf(c.Wanted), Action: c.Action}}
+	task := &plan.Task{Step: plan.Step{Target: kube.TargetOf(c.Wanted), Action: c.Action}}
 	switch {
 	case c.Result == nil:
 		return task
@@ -191,7 +192,7 @@ func remove(ctx context.Context, api kube.API[kube.Object], live *kube.Object) e
 func Deletion(client *kube.Client, live *kube.Object) *plan.Task {
 	api := client.Objects(live.GroupVersionKind())
 	return &plan.Task{
-		Step:  plan.Step{Target: TargetOf(live), Action: plan.Delete},
+		Step:  plan.Step{Target: kube.TargetOf(live), Action: plan.Delete},
 		Check: func(ctx context.Context) error { return remove(ctx, api.DryRun(), live) },
 		Do:    func(ctx context.Context) error { return remove(ctx, api, live) },
 	}

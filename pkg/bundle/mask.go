@@ -107,7 +107,7 @@ func YAML(object *kube.Object) ([]byte, error) {
 	}
 	text, err := manifest.YAML(Content(object))
 	if err != nil {
-		return nil, fmt.Errorf("encode %s: %w", TargetOf(object), err)
+		return nil, fmt.Errorf("encode %s: %w", kube.TargetOf(object), err)
 	}
 	return text, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const deadlineExceeded = "ProgressDeadlineExceeded"
@@ -83,14 +84,11 @@ func (r *rollout) pods(ctx context.Context, client *kube.Client) ([]*corev1.Pod,
 // Ready reports whether a workload's status says that all its pods are current and available.
 func Ready(workload *kube.Object) bool { return rolloutOf(workload).complete() }
 
-// ReasonNotReady is the reason code of a workload whose pods do not run.
-const ReasonNotReady = "NotReady"
-
 // Fault says what is wrong with a workload that should be running, if anything is.
 // An error with another reason than ReasonNotReady is a failed read, which leaves that unknown.
 func Fault(ctx context.Context, client *kube.Client, workload *kube.Object, repair string) error {
 	if replicas, found, _ := unstructured.NestedInt64(workload.Object, "spec", "replicas"); found && replicas == 0 {
-		return plan.Failf(ReasonNotReady, "%s is scaled to zero", TargetOf(workload)).Thenf("%s", repair)
+		return plan.Failf(reason.NotReady, "%s is scaled to zero", kube.TargetOf(workload)).Thenf("%s", repair)
 	}
 	r := rolloutOf(workload)
 	if r.complete() && r.probed() {

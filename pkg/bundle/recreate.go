@@ -55,7 +55,7 @@ func (c *Change) Restore(kept Metadata) *plan.Task {
 		c.Result.SetAnnotations(labels.Merge(lacking.Annotations, c.Result.GetAnnotations()))
 	}
 	return &plan.Task{
-		Step: plan.Step{Target: TargetOf(c.Wanted), Action: plan.Update, Detail: "restore its labels and annotations"},
+		Step: plan.Step{Target: kube.TargetOf(c.Wanted), Action: plan.Update, Detail: "restore its labels and annotations"},
 		Do:   func(ctx context.Context) error { return c.addMetadata(ctx, lacking) },
 	}
 }

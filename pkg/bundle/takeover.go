@@ -94,7 +94,7 @@ func RefuseManaged(ctx context.Context, client *kube.Client, changes []*Change) 
 		if change.Live == nil {
 			continue
 		}
-		if err := managers.Refuse(ctx, change.Live, TargetOf(change.Live)); err != nil {
+		if err := managers.Refuse(ctx, change.Live, kube.TargetOf(change.Live)); err != nil {
 			return err
 		}
 	}

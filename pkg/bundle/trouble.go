@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -180,6 +181,6 @@ func (r *rollout) notReady(t trouble) error {
 	if t.pod != nil {
 		subject = "pod " + t.pod.Name
 	}
-	return plan.Failf(ReasonNotReady, "%s %s: %s", r.target(), state, t).
+	return plan.Failf(reason.NotReady, "%s %s: %s", r.target(), state, t).
 		Thenf("see `kubectl describe %s -n %s`, fix the cause, then %s", subject, r.Namespace, plan.RunAgain)
 }

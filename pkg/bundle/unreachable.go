@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // templateGenerationLabel tells which of a DaemonSet's templates a pod was made from.
@@ -62,7 +63,7 @@ func (r *rollout) completeWithout(unreachable []string, pods []*corev1.Pod) (boo
 	if allowed == 0 || allowed > len(unreachable) {
 		return false, nil
 	}
-	return false, plan.Failf(ReasonNotReady, "%s cannot replace its pods while Node %s is unreachable", r.target(), plan.Listed(unreachable, ", ")).
+	return false, plan.Failf(reason.NotReady, "%s cannot replace its pods while Node %s is unreachable", r.target(), plan.Listed(unreachable, ", ")).
 		Thenf("start that host, or remove it with `kubectl machines node remove`, then %s", plan.RunAgain)
 }
 

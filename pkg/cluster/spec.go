@@ -91,7 +91,7 @@ func (l Login) routeInFile(file *clusterfile.Cluster, h clusterfile.Host) remote
 		return remote.Target{}
 	}
 	inFile := func(path string) string {
-		if strings.HasPrefix(path, "~/") {
+		if strings.HasPrefix(path, "~") {
 			return path
 		}
 		return file.Path(path)

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // checker collects faults, each with its place.
@@ -25,7 +26,7 @@ type checker struct {
 
 func (c *checker) refuse(path, format string, args ...any) {
 	if len(c.problems) < 100 {
-		c.problems.Add(plan.Failf("InvalidFile", "%s: %s: %s", c.where(path), path, fmt.Sprintf(format, args...)).Thenf("mend that; docs/cluster-file.md lists every key"))
+		c.problems.Add(plan.Failf(reason.InvalidFile, "%s: %s: %s", c.where(path), path, fmt.Sprintf(format, args...)).Thenf("fix that; docs/cluster-file.md lists every key"))
 	}
 }
 

@@ -7,10 +7,8 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
-
-// reasonWriteFailed is the reason code for results that could not be written.
-const reasonWriteFailed = "WriteFailed"
 
 // watchedOutput remembers the first failed write to stdout. Cobra and the reporter drop such errors,
 // and a full disk would otherwise leave a cut file and exit status 0.
@@ -44,7 +42,7 @@ func (w *watchedOutput) outcome(err error) error {
 	if _, isStatus := errors.AsType[cli.Exit](err); !isStatus && !errors.Is(err, w.err) {
 		problems.Add(err)
 	}
-	problems.Add(plan.Failf(reasonWriteFailed, "the output is incomplete: %w", w.err).
+	problems.Add(plan.Failf(reason.WriteFailed, "the output is incomplete: %w", w.err).
 		Thenf("make room, or send it elsewhere, then %s", plan.RunAgain))
 	return problems
 }

@@ -17,17 +17,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-// The reasons for which something is left to a person.
-const (
-	reasonCannotEdit    = "CannotEdit"
-	reasonTemplated     = "Templated"
-	reasonBaseNotRead   = "BaseNotRead"
-	reasonLegacyPatch   = "LegacyPatch"
-	reasonFieldPath     = "OldFieldPath"
-	reasonBuildMismatch = "BuildMismatch"
-	reasonHeldBack      = "HeldBack"
-)
-
 // Job is the outcome of converting some files in memory.
 type Job struct {
 	rules machine.Rules

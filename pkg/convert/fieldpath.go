@@ -8,6 +8,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 var (
@@ -22,7 +23,7 @@ func (b *builder) findOldPaths(result *build, kustomization manifest.Item, dir s
 	for _, key := range []string{"replacements", "vars", "transformers", "configurations"} {
 		text := b.textOfEntries(listAt(kustomization.Object, key), dir)
 		problem := func(old, fix string) error {
-			return plan.Failf(reasonFieldPath, "%s: its %s name the field %s", kustomization.Where, key, old).
+			return plan.Failf(reason.OldFieldPath, "%s: its %s name the field %s", kustomization.Where, key, old).
 				Thenf("%s, then %s", fix, plan.RunAgain)
 		}
 		namesConfig := b.rules.ProviderSpec && configPath.MatchString(text)

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // InPlace returns the plan that writes the changed files back.
@@ -41,14 +42,14 @@ func (f *file) write(context.Context) error {
 	case joined(now.Documents) == converted:
 		return plan.ErrUnchanged
 	case joined(now.Documents) != joined(f.original.Documents):
-		return plan.Failf("Conflict", "%s changed while it was being converted", f.path).Thenf(plan.RunAgain)
+		return plan.Failf(reason.Conflict, "%s changed while it was being converted", f.path).Thenf(plan.RunAgain)
 	}
 	data, err := f.original.Encoding.NewEncoder().Bytes([]byte(converted))
 	if err == nil {
 		err = replaceFile(f.path, data)
 	}
 	if err != nil {
-		return plan.Failf("Unwritable", "%w", err).Thenf("check the free space and that you may write to its directory; the file is as it was")
+		return plan.Failf(reason.Unwritable, "%w", err).Thenf("check the free space and that you may write to its directory; the file is as it was")
 	}
 	return nil
 }

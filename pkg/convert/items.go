@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // editItems returns the text of a document with each item's edits made. An edit with no path
@@ -44,7 +45,7 @@ func editItems(document manifest.Document, tree *manifest.Tree, editsFor func(ma
 		err = errors.New("other values would change too")
 	}
 	if err != nil {
-		return "", plan.Failf(reasonCannotEdit, "%s: the document cannot be edited line by line: %w", document.Where(), err).
+		return "", plan.Failf(reason.CannotEdit, "%s: the document cannot be edited line by line: %w", document.Where(), err).
 			Thenf("write out the anchors, tags and multi-line values around the provider's settings, then %s", plan.RunAgain)
 	}
 	return document.Text, nil

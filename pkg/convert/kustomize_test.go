@@ -11,7 +11,6 @@ import (
 	"testing"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
-	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 )
 
 const settingsPath = "/spec/template/spec/providerConfig/value/cloudProviderSpec"
@@ -27,9 +26,7 @@ type repository struct {
 
 func newRepository(t *testing.T, content files) repository {
 	t.Helper()
-	assets, err := apiserver.Assets(t.Context())
-	testenv.Must(t, err)
-	r := repository{Env: suite.Offline(t), kubectl: filepath.Join(assets, "kubectl")}
+	r := repository{Env: suite.Offline(t), kubectl: filepath.Join(testenv.Assets(t), "kubectl")}
 	r.write(content)
 	return r
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // patchID names a patch: a document, or a text inside one. A strategic merge patch also has the
@@ -37,10 +38,10 @@ type use struct {
 func (u use) check(rules machine.Rules, changes bool) error {
 	switch {
 	case u.kind == machine.LegacyKind() && rules.Legacy:
-		return plan.Failf(reasonLegacyPatch, "it patches a legacy Machine, whose group, namespace and layout change").
+		return plan.Failf(reason.LegacyPatch, "it patches a legacy Machine, whose group, namespace and layout change").
 			Thenf("merge the patch into the Machine, or convert the output of `kubectl kustomize`")
 	case u.kind.Empty() && u.unread != "" && changes:
-		return plan.Failf(reasonBaseNotRead, "its object may be in %s, which convert cannot read", u.unread).
+		return plan.Failf(reason.BaseNotRead, "its object may be in %s, which convert cannot read", u.unread).
 			Thenf("once that base is converted, convert this patch without its kustomization, or edit it")
 	default:
 		return nil

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 var (
@@ -30,7 +31,7 @@ func isPlaceholder(text string) bool { return placeholder.MatchString(text) }
 
 // isTemplate reports whether a document has failed to parse because it has yet to be rendered.
 func isTemplate(document manifest.Document, parseErr error) bool {
-	return parseErr != nil && plan.ReasonOf(parseErr) == "InvalidFile" && isPlaceholder(document.Text)
+	return parseErr != nil && plan.ReasonOf(parseErr) == reason.InvalidFile && isPlaceholder(document.Text)
 }
 
 // concernsMachines reports whether text that cannot be parsed looks like something that we convert.
@@ -40,7 +41,7 @@ func concernsMachines(text string) bool {
 
 func templateProblem(document manifest.Document) error {
 	pattern := wildcard.ReplaceAllString(filepath.ToSlash(document.File), "?")
-	return plan.Failf(reasonTemplated, "%s: this is a template for machines, which convert cannot edit", document.Where()).
+	return plan.Failf(reason.Templated, "%s: this is a template for machines, which convert cannot edit", document.Where()).
 		Thenf("edit it and its values by hand; `convert -f - --diff` shows the changes for the rendered text. "+
 			"Then leave it out with --exclude %s", shellescape.Quote(pattern))
 }

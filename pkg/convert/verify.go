@@ -11,6 +11,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // verify checks that each object of each build comes out as its conversion would. If one does not,
@@ -55,7 +56,7 @@ func (j *Job) compare(before, after resource, path string) error {
 	if cause == nil {
 		return nil
 	}
-	problem := plan.Failf(reasonBuildMismatch, "%s: %s %s would not be built right: %v", path, before.kind.Kind, before.name(), cause)
+	problem := plan.Failf(reason.BuildMismatch, "%s: %s %s would not be built right: %v", path, before.kind.Kind, before.name(), cause)
 	for _, d := range before.sources {
 		if !d.given && concernsMachines(d.Text) {
 			return problem.Thenf("convert all of its files in one run: add -f %s, and do not exclude it", shellescape.Quote(d.File))
@@ -118,7 +119,7 @@ func (j *Job) holdBack(causes map[*document]string) {
 				continue
 			}
 			d.converted, d.changes = d.Text, nil
-			j.fail(fileTarget(f.path), plan.Skipf(reasonHeldBack, "%s: converting it now would break the build of %s", d.Where(), causes[d]).
+			j.fail(fileTarget(f.path), plan.Skipf(reason.HeldBack, "%s: converting it now would break the build of %s", d.Where(), causes[d]).
 				Thenf("fix what has failed, then %s", plan.RunAgain))
 		}
 	}

@@ -14,24 +14,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-// The reason codes of problems and warnings. Scripts read them in JSON.
-const (
-	// ReasonMachineError is a failure that machine-controller reports for a Machine.
-	ReasonMachineError = "MachineError"
-	// ReasonNoNode is a Machine that has waited too long for its Node, with no reported failure.
-	ReasonNoNode = "NoNode"
-	// ReasonNotReady is a Machine whose Node takes no pods.
-	ReasonNotReady = "NotReady"
-	// ReasonMachinesMissing is a deployment or set with fewer Machines than replicas.
-	ReasonMachinesMissing = "MachinesMissing"
-	// ReasonRolloutFailed is a deployment for whose template machine-controller cannot make Machines.
-	ReasonRolloutFailed = "RolloutFailed"
-	// ReasonServerTypeRetiring is a server type whose retirement is announced.
-	ReasonServerTypeRetiring = "ServerTypeRetiring"
-	// ReasonServerTypeSoldOut is a temporary shortage of a server type.
-	ReasonServerTypeSoldOut = "ServerTypeSoldOut"
-)
-
 // State is how a Machine is doing.
 type State string
 

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // joinTime is how long a new Machine may be without a Node before that is a problem.
@@ -79,10 +80,10 @@ func (j judge) stalled(o *object) *plan.Problem {
 	rollsOut := o.Target.Kind == machine.KindDeployment && !o.Paused && (!hasCurrent || currentIsShort)
 	switch {
 	case o.Replicas.Current < o.Replicas.Wanted:
-		return plan.Failf(ReasonMachinesMissing, "it has %d of %s%s",
+		return plan.Failf(reason.MachinesMissing, "it has %d of %s%s",
 			o.Replicas.Current, plan.Count(o.Replicas.Wanted, "Machine"), reported(last.warning))
 	case rollsOut && last.warning != "":
-		return plan.Failf(ReasonRolloutFailed, "its rollout is stuck%s", reported(last.warning))
+		return plan.Failf(reason.RolloutFailed, "its rollout is stuck%s", reported(last.warning))
 	default:
 		return nil
 	}
@@ -105,7 +106,7 @@ func (j judge) machine(ctx context.Context, m, root *object, shop *shop) {
 	problem := j.failure(m)
 	offer := j.awaitedOffer(ctx, m, shop)
 	if offer != nil && offer.OffSale() {
-		problem = plan.Failf(hetzner.ReasonServerTypeUnavailable, "it cannot get a server: %s", offer.Warning()).
+		problem = plan.Failf(reason.ServerTypeUnavailable, "it cannot get a server: %s", offer.Warning()).
 			Thenf("%s", changeType(m, root, *offer))
 	} else if m == root { // Otherwise its template has the warning.
 		m.Warnings.Add(m.Target, offerProblem(m, offer))
@@ -115,7 +116,7 @@ func (j judge) machine(ctx context.Context, m, root *object, shop *shop) {
 		m.State = Failing
 		m.Problems.Add(m.Target, problem)
 	case m.State == NotReady:
-		m.Problems.Add(m.Target, plan.Failf(ReasonNotReady, "its Node takes no pods: %s", j.nodes[m.Node]).
+		m.Problems.Add(m.Target, plan.Failf(reason.NotReady, "its Node takes no pods: %s", j.nodes[m.Node]).
 			Thenf("see `kubectl describe node %s`", m.Node))
 	case m.State == Provisioning && j.events == nil:
 		m.State = Unknown
@@ -143,11 +144,11 @@ func (j judge) failure(m *object) error {
 	h, age := j.events[m.uid], j.now.Sub(m.Created)
 	describe := "see `kubectl describe " + m.resource() + "`"
 	failed := func(what, failure string) error {
-		return plan.Failf(ReasonMachineError, "%s%s", what, reported(failure)).Thenf("fix that cause; %s", describe)
+		return plan.Failf(reason.MachineError, "%s%s", what, reported(failure)).Thenf("fix that cause; %s", describe)
 	}
 	switch {
 	case m.errorMessage != "":
-		return plan.Failf(ReasonMachineError, "%s", m.errorMessage).Thenf(seeTheLog)
+		return plan.Failf(reason.MachineError, "%s", m.errorMessage).Thenf(seeTheLog)
 	case m.State == Deleting && h.failure() != "" && h.warned.After(m.deleted):
 		return failed("its deletion fails", h.failure())
 	case m.State == NotReady && h.failure() != "":
@@ -159,10 +160,10 @@ func (j judge) failure(m *object) error {
 	case age < joinTime:
 		return nil
 	case j.hasServer(m):
-		return plan.Failf(ReasonNoNode, "it is %s old and has a server, but no Node", duration.HumanDuration(age)).
+		return plan.Failf(reason.NoNode, "it is %s old and has a server, but no Node", duration.HumanDuration(age)).
 			Thenf("read /var/log/cloud-init-output.log and the kubelet's log on the server; %s", describe)
 	default:
-		return plan.Failf(ReasonNoNode, "it is %s old and has no Node", duration.HumanDuration(age)).Thenf(seeTheLog)
+		return plan.Failf(reason.NoNode, "it is %s old and has no Node", duration.HumanDuration(age)).Thenf(seeTheLog)
 	}
 }
 
@@ -195,11 +196,11 @@ func offerProblem(o *object, offer *hetzner.Offer) error {
 	case offer == nil || offer.Availability == hetzner.OnSale:
 		return nil
 	case offer.Availability == hetzner.SoldOut:
-		return plan.Failf(ReasonServerTypeSoldOut, "%s", offer.Warning()).Thenf("wait for Hetzner, or %s", changeType(o, o, *offer))
+		return plan.Failf(reason.ServerTypeSoldOut, "%s", offer.Warning()).Thenf("wait for Hetzner, or %s", changeType(o, o, *offer))
 	case offer.Availability == hetzner.Retiring:
-		return plan.Failf(ReasonServerTypeRetiring, "%s", offer.Warning()).Thenf("%s", changeType(o, o, *offer))
+		return plan.Failf(reason.ServerTypeRetiring, "%s", offer.Warning()).Thenf("%s", changeType(o, o, *offer))
 	default:
-		return plan.Failf(hetzner.ReasonServerTypeUnavailable, "it cannot get new servers: %s", offer.Warning()).
+		return plan.Failf(reason.ServerTypeUnavailable, "it cannot get new servers: %s", offer.Warning()).
 			Thenf("%s", changeType(o, o, *offer))
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Patience is how long to wait for Hetzner. A listing is not worth the minutes that a change is.
@@ -141,7 +142,7 @@ func (s *shop) offer(ctx context.Context, o *object) *hetzner.Offer {
 		s.unchecked = "server types were not checked for lack of a Hetzner token; set HCLOUD_TOKEN"
 	default:
 		s.fail(err)
-		s.silent = errors.Is(err, context.DeadlineExceeded) || plan.ReasonOf(err) == "RateLimited"
+		s.silent = errors.Is(err, context.DeadlineExceeded) || plan.ReasonOf(err) == reason.RateLimited
 	}
 	return nil
 }

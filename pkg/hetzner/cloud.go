@@ -15,7 +15,9 @@ import (
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/once"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const tokenAlphabet = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_"
@@ -67,7 +69,7 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 	}
 	secret := strings.TrimSpace(token.Secret)
 	if i := strings.IndexFunc(secret, func(r rune) bool { return !strings.ContainsRune(tokenAlphabet, r) }); i >= 0 {
-		return nil, plan.Failf("TokenRejected", "the token in %s has a stray character at position %d", token.Source, i+1).Thenf("copy it again, with no quotes or line breaks")
+		return nil, plan.Failf(reason.TokenRejected, "the token in %s has a stray character at position %d", token.Source, i+1).Thenf("copy it again, with no quotes or line breaks")
 	}
 	options := []hcloud.ClientOption{
 		hcloud.WithToken(secret),
@@ -90,43 +92,37 @@ type Project struct {
 	token, source  string
 	patience       time.Duration
 
-	servers     once[*Servers]
-	serverTypes once[[]*hcloud.ServerType]
+	servers     once.Value[*Servers]
+	serverTypes once.Value[[]*hcloud.ServerType]
 }
 
 func (p *Project) String() string { return "the Hetzner project of " + p.source }
 
-// once remembers a listing, and its failure too: asking again for every Machine would spend
-// the rate limit and multiply the wait.
-type once[T any] struct {
-	sync.Once
-	value T
-	err   error
-}
-
-func (o *once[T]) get(ctx context.Context, p *Project, attempt string, list func(context.Context) (T, error)) (T, error) {
-	o.Do(func() {
+// listOnce returns a listing of the project, which is asked for once in a run.
+func listOnce[T any](ctx context.Context, p *Project, known *once.Value[T], attempt string, list func(context.Context) (T, error)) (T, error) {
+	return known.Get(func() (T, error) {
 		ctx, cancel := context.WithTimeout(ctx, p.patience)
 		defer cancel()
-		if o.value, o.err = list(ctx); o.err != nil {
-			o.err = p.explain(attempt, o.err)
+		listed, err := list(ctx)
+		if err != nil {
+			return listed, p.explain(attempt, err)
 		}
+		return listed, nil
 	})
-	return o.value, o.err
 }
 
 func (p *Project) explain(attempt string, err error) error {
-	problem := func(reason string, cause error, next string) error {
-		return plan.Failf(reason, "%s in %s: %w", attempt, p, cause).Thenf("%s, then %s", next, plan.RunAgain)
+	problem := func(code string, cause error, next string) error {
+		return plan.Failf(code, "%s in %s: %w", attempt, p, cause).Thenf("%s, then %s", next, plan.RunAgain)
 	}
 	switch {
 	case errors.Is(err, errRateLimited):
-		return problem("RateLimited", errRateLimited, "wait for the limit to refill at one request a second, or raise --timeout")
+		return problem(reason.RateLimited, errRateLimited, "wait for the limit to refill at one request a second, or raise --timeout")
 	case hcloud.IsError(err, hcloud.ErrorCodeUnauthorized):
-		return problem("TokenRejected", fmt.Errorf("401: %w", err), "put a valid token in "+p.source)
+		return problem(reason.TokenRejected, fmt.Errorf("401: %w", err), "put a valid token in "+p.source)
 	case hcloud.IsError(err, hcloud.ErrorCodeForbidden, "token_readonly"):
-		return problem("TokenRejected", fmt.Errorf("403: %w", err), "put a token with read and write access in "+p.source)
+		return problem(reason.TokenRejected, fmt.Errorf("403: %w", err), "put a token with read and write access in "+p.source)
 	default:
-		return problem("CloudError", err, "check Hetzner's status and your connection")
+		return problem(reason.CloudError, err, "check Hetzner's status and your connection")
 	}
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Token returns the project's token, without the white space around it.
@@ -16,7 +17,7 @@ func (p *Project) Token() string { return p.token }
 
 // Verify returns an error unless Hetzner takes the token.
 func (p *Project) Verify(ctx context.Context) error {
-	_, err := p.serverTypes.get(ctx, p, "check the token", p.client.ServerType.All)
+	_, err := listOnce(ctx, p, &p.serverTypes, "check the token", p.client.ServerType.All)
 	return err
 }
 
@@ -29,7 +30,7 @@ func find[T any](ctx context.Context, p *Project, kind, name string, get func(co
 		return nil, p.explain("look up the "+kind+" "+name, err)
 	}
 	if found == nil {
-		return nil, plan.Failf("NotInProject", "there is no %s %q in %s", kind, name, p).Thenf("see `hcloud %s list`", kind)
+		return nil, plan.Failf(reason.NotInProject, "there is no %s %q in %s", kind, name, p).Thenf("see `hcloud %s list`", kind)
 	}
 	return found, nil
 }

@@ -7,10 +7,8 @@ import (
 	"time"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
-
-// ReasonServerTypeUnavailable is the reason code for a server type that cannot be ordered in a location.
-const ReasonServerTypeUnavailable = "ServerTypeUnavailable"
 
 // Availability tells whether servers of a type can be ordered in a location.
 type Availability string
@@ -81,7 +79,7 @@ func (o Offer) Err() error {
 	if !o.OffSale() {
 		return nil
 	}
-	problem := plan.Failf(ReasonServerTypeUnavailable, "%s", o)
+	problem := plan.Failf(reason.ServerTypeUnavailable, "%s", o)
 	if len(o.Similar) == 0 {
 		return problem.Thenf("check the type and the location with `hcloud server-type list`: nothing similar is on sale there")
 	}

@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Server is what we keep of a Hetzner server. The whole answer holds a price list for each.
@@ -44,8 +45,7 @@ func (s *Server) String() string { return fmt.Sprintf("server %s (%d)", s.Name, 
 
 // Runs reports whether the Node is this server, by its provider ID or else by an address.
 func (s *Server) Runs(node *corev1.Node) bool {
-	var id int64
-	if _, err := fmt.Sscanf(node.Spec.ProviderID, "hcloud://%d", &id); err == nil {
+	if id, ok := ServerID(node.Spec.ProviderID); ok {
 		return id == s.ID
 	}
 	return slices.ContainsFunc(node.Status.Addresses, func(address corev1.NodeAddress) bool {
@@ -83,7 +83,7 @@ func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]st
 
 // Servers lists the project once, at fifty servers a request.
 func (p *Project) Servers(ctx context.Context) (*Servers, error) {
-	return p.servers.get(ctx, p, "list servers", p.listServers)
+	return listOnce(ctx, p, &p.servers, "list servers", p.listServers)
 }
 
 // listServers sorts by ID, so a server created meanwhile lands on the last page. A deletion moves a
@@ -111,7 +111,7 @@ func (s *Servers) add(server *Server) {
 	if s.byName[server.Name] != nil {
 		return
 	}
-	s.byName[server.Name], s.providerIDs[fmt.Sprintf("hcloud://%d", server.ID)] = server, server
+	s.byName[server.Name], s.providerIDs[fmt.Sprint(cloudPrefix, server.ID)] = server, server
 	for key, value := range server.Labels {
 		s.byLabel[[2]string{key, value}] = append(s.byLabel[[2]string{key, value}], server)
 	}
@@ -143,7 +143,7 @@ func (p *Project) relabel(ctx context.Context, server *Server, key, value string
 	case err != nil:
 		return p.explain("read "+server.String(), err)
 	case live == nil:
-		return plan.Failf("ServerNotFound", "%s was deleted after the plan was made", server).Thenf(plan.RunAgain)
+		return plan.Failf(reason.ServerNotFound, "%s was deleted after the plan was made", server).Thenf(plan.RunAgain)
 	case live.Labels[key] == value:
 		return nil
 	}

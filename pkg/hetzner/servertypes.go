@@ -38,7 +38,7 @@ func (p *Project) CheckOnSale(ctx context.Context, serverType, location string) 
 type catalogue []*hcloud.ServerType
 
 func (p *Project) catalogue(ctx context.Context) (catalogue, error) {
-	return p.serverTypes.get(ctx, p, "list server types", p.client.ServerType.All)
+	return listOnce(ctx, p, &p.serverTypes, "list server types", p.client.ServerType.All)
 }
 
 // find returns the type of that name or ID, or nil.

@@ -13,6 +13,7 @@ import (
 	"github.com/BurntSushi/toml"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // ErrNoToken is the cause when there is no token anywhere.
@@ -42,7 +43,7 @@ func userToken() (Token, error) {
 		if syntax, ok := errors.AsType[toml.ParseError](err); ok {
 			err = fmt.Errorf("line %d is not valid TOML", syntax.Position.Line)
 		}
-		return Token{}, plan.Failf("NoToken", "read %s: %w", path, err).Thenf("fix that file, or set HCLOUD_TOKEN")
+		return Token{}, plan.Failf(reason.NoToken, "read %s: %w", path, err).Thenf("fix that file, or set HCLOUD_TOKEN")
 	}
 	name := cmp.Or(os.Getenv("HCLOUD_CONTEXT"), config.ActiveContext)
 	for _, context := range config.Contexts {
@@ -51,7 +52,7 @@ func userToken() (Token, error) {
 			return Token{Secret: context.Token, Source: fmt.Sprintf("hcloud context %q", name), endpoint: endpoint}, nil
 		}
 	}
-	return Token{}, plan.Failf("NoToken", "%w", ErrNoToken).
+	return Token{}, plan.Failf(reason.NoToken, "%w", ErrNoToken).
 		Thenf("set HCLOUD_TOKEN to the project's token, or run `hcloud context use NAME`")
 }
 

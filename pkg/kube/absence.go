@@ -18,6 +18,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // A 404 alone does not show that something is absent: an ingress in front of the API server answers so while it
@@ -103,7 +104,7 @@ func namesAnObject(err error) bool {
 }
 
 func misrouted(attempt string) error {
-	return plan.Failf("Unreachable", "%s: the answer was a 404 that does not show that anything is absent, as from a proxy", attempt).
+	return plan.Failf(reason.Unreachable, "%s: the answer was a 404 that does not show that anything is absent, as from a proxy", attempt).
 		Thenf("check the proxy or ingress in front of the API server, then %s", plan.RunAgain)
 }
 

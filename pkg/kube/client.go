@@ -20,6 +20,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // FieldManager does not start with "kubectl", since Flux takes over the fields of such managers.
@@ -48,7 +49,7 @@ func Connect(ctx context.Context, config *rest.Config, warn func(string)) (*Clie
 		return nil, fmt.Errorf("read the kubeconfig: %w", err)
 	}
 	if err := client.Get().AbsPath("/api").Do(ctx).Error(); err != nil {
-		return nil, plan.Failf("Unreachable", "reach the cluster at %s: %w", config.Host, err).
+		return nil, plan.Failf(reason.Unreachable, "reach the cluster at %s: %w", config.Host, err).
 			Thenf("check --kubeconfig and --context, and that `kubectl version` works")
 	}
 	return &Client{Config: config, rest: client}, nil
@@ -84,29 +85,29 @@ func Denied(err error) bool {
 
 // explain adds what was attempted and what the user can do. The cause stays visible to apierrors.
 func explain(attempt string, err error) error {
-	problem := func(reason, next string) error {
-		return plan.Failf(reason, "%s: %w", attempt, err).Thenf("%s, then %s", next, plan.RunAgain)
+	problem := func(code, next string) error {
+		return plan.Failf(code, "%s: %w", attempt, err).Thenf("%s, then %s", next, plan.RunAgain)
 	}
 	_, network := errors.AsType[*url.Error](err)
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return fmt.Errorf("%s: %w", attempt, err)
 	case Denied(err):
-		return problem("Denied", "fix what the admission check names")
+		return problem(reason.Denied, "fix what the admission check names")
 	case apierrors.IsForbidden(err):
-		return problem("Forbidden", "get the permission (docs/permissions.md lists them)")
+		return problem(reason.Forbidden, "get the permission (docs/permissions.md lists them)")
 	case apierrors.IsUnauthorized(err):
-		return problem("Unauthorized", "renew your credentials")
+		return problem(reason.Unauthorized, "renew your credentials")
 	case apierrors.IsNotFound(err):
-		return problem("NotFound", "check that it exists")
+		return problem(reason.NotFound, "check that it exists")
 	case apierrors.IsConflict(err), apierrors.IsAlreadyExists(err):
-		return problem("Conflict", "let the other writer finish")
+		return problem(reason.Conflict, "let the other writer finish")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
-		return problem("Invalid", "fix what the server names")
+		return problem(reason.Invalid, "fix what the server names")
 	case network:
-		return problem("Unreachable", "check the connection to the cluster")
+		return problem(reason.Unreachable, "check the connection to the cluster")
 	default:
-		return problem("ServerError", "check the API server and its webhooks")
+		return problem(reason.ServerError, "check the API server and its webhooks")
 	}
 }
 
@@ -140,4 +141,10 @@ func (c *Client) Version(ctx context.Context) (*version.Version, error) {
 		return nil, explain("read the cluster's version", err)
 	}
 	return version.ParseGeneric(info.GitVersion)
+}
+
+// TargetOf returns the name by which plans and results know an object.
+func TargetOf(object *Object) plan.Target {
+	kind := object.GroupVersionKind()
+	return plan.Target{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }

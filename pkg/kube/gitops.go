@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Manager is a tool that would undo a change to an object.
@@ -79,7 +80,7 @@ func (m *Managers) Refuse(ctx context.Context, object metav1.Object, target plan
 	if manager == nil {
 		return err
 	}
-	return plan.Skipf("Managed", "%s would change %s back", manager.Name, target).
+	return plan.Skipf(reason.Managed, "%s would change %s back", manager.Name, target).
 		Thenf("change it in that tool's source, or %s and take it out of the source without pruning; if that is done, add --assume-suspended", manager.Suspend)
 }
 

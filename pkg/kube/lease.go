@@ -15,6 +15,7 @@ import (
 	"k8s.io/utils/ptr"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -71,7 +72,7 @@ func (c *Client) Lock(ctx context.Context, patience time.Duration, note func(str
 // The client's own writes ask; a write to anything else must ask too.
 func (c *Client) StillLocked() error {
 	if l := c.lease.Load(); l != nil && l.expired() {
-		return plan.Failf("LeaseLost", "%w", errLeaseLost).Thenf(plan.RunAgain)
+		return plan.Failf(reason.LeaseLost, "%w", errLeaseLost).Thenf(plan.RunAgain)
 	}
 	return nil
 }
@@ -97,7 +98,7 @@ func (l *lease) acquire(ctx context.Context, patience time.Duration, note func(s
 			if version != current.ResourceVersion {
 				// Only a holder that was seen alive is given up on, so a short --timeout outlasts a dead one.
 				if version != "" && time.Since(start) > patience {
-					return false, plan.Failf("Locked", "the run %s still holds the Lease kube-system/%s", holder, leaseName).
+					return false, plan.Failf(reason.Locked, "the run %s still holds the Lease kube-system/%s", holder, leaseName).
 						Thenf("let it finish or stop it, then %s", plan.RunAgain)
 				}
 				version, unchangedSince = current.ResourceVersion, time.Now()

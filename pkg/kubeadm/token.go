@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Token lets a kubelet join.
@@ -67,7 +68,7 @@ func (t *Token) AwaitSigned(ctx context.Context, client *kube.Client) error {
 		return err == nil && info.Data[bootstrap.JWSSignatureKeyPrefix+t.ID] != "", kube.UnlessPassing(err)
 	})
 	if err != nil {
-		return plan.Failf("TokenNotSigned", "wait until the join token is signed: %w", err).Thenf("check that kube-controller-manager runs, then %s", plan.RunAgain)
+		return plan.Failf(reason.TokenNotSigned, "wait until the join token is signed: %w", err).Thenf("check that kube-controller-manager runs, then %s", plan.RunAgain)
 	}
 	return nil
 }

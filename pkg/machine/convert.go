@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Rules says which conversions to make.
@@ -67,7 +68,7 @@ func (r Rules) Convert(object map[string]any) (Change, error) {
 	}
 	spec := machineSpec(object)
 	if old, current := spec.child("providerConfig"), spec.child("providerSpec"); old.value != nil && current.value != nil {
-		return Change{}, plan.Failf("BothKeys", "it has both %s and %s", old, current).
+		return Change{}, plan.Failf(reason.BothKeys, "it has both %s and %s", old, current).
 			Thenf("remove the one that is out of date or empty, then %s", plan.RunAgain)
 	}
 
@@ -109,5 +110,5 @@ func (c *Change) toProviderSpec(spec node) error {
 }
 
 func malformed(n node, want string) error {
-	return plan.Failf("Malformed", "%s is not %s", n, want).Thenf("mend that field, then %s", plan.RunAgain)
+	return plan.Failf(reason.Malformed, "%s is not %s", n, want).Thenf("fix that field, then %s", plan.RunAgain)
 }

@@ -8,6 +8,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 func (c *Change) toLocation(provider Provider, datacenters map[string]string) error {
@@ -16,7 +17,7 @@ func (c *Change) toLocation(provider Provider, datacenters map[string]string) er
 		return err
 	}
 	if datacenter.isReference() {
-		return plan.Failf("DatacenterReference", "%s is a reference, which is not rewritten", datacenter.field).
+		return plan.Failf(reason.DatacenterReference, "%s is a reference, which is not rewritten", datacenter.field).
 			Thenf("put a location in its place when you next roll these machines; --only legacy,provider-spec makes the other conversions")
 	}
 	if datacenter.Value == "" {
@@ -33,7 +34,7 @@ func (c *Change) toLocation(provider Provider, datacenters map[string]string) er
 
 	switch {
 	case location.isReference() || (location.Value != "" && !strings.EqualFold(location.Value, name)):
-		return plan.Failf("LocationConflict", "it has datacenter %s and a different location", datacenter.Value).
+		return plan.Failf(reason.LocationConflict, "it has datacenter %s and a different location", datacenter.Value).
 			Thenf("remove the one that is wrong, then %s", plan.RunAgain)
 	case location.Value != "":
 		c.remove(datacenter.field)
@@ -59,7 +60,7 @@ func LocationOf(datacenter string, known map[string]string) (string, error) {
 	if IsName(location) {
 		return location, nil
 	}
-	return "", plan.Failf("DatacenterUnknown", "datacenter %q is an ID or no name, so it does not tell its location", datacenter).
+	return "", plan.Failf(reason.DatacenterUnknown, "datacenter %q is an ID or no name, so it does not tell its location", datacenter).
 		Thenf("set the location by its name, such as fsn1 (`hcloud server list` shows it): add --datacenter %s", shellescape.Quote(datacenter+"=LOCATION"))
 }
 

@@ -6,10 +6,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
-
-// ReasonChangedSince is the reason code for an object that is neither as a migration found it nor as it left it.
-const ReasonChangedSince = "ChangedSince"
 
 // Saved is an object as a migration found it.
 type Saved struct {
@@ -77,7 +75,7 @@ func (c *Change) revertRename(object map[string]any, history []Saved) error {
 	case HasProviderConfig(object) && current.value == nil:
 		return nil
 	case HasProviderConfig(object) || len(current.fields()) == 0:
-		return plan.Failf(ReasonChangedSince, "the migration left it with providerSpec alone, but now it has both keys or neither").
+		return plan.Failf(reason.ChangedSince, "the migration left it with providerSpec alone, but now it has both keys or neither").
 			Thenf("leave the provider's settings under one of the two keys, then %s", plan.RunAgain)
 	}
 	spec.copyChild(original, "providerSpec") // It can only be null.
@@ -127,7 +125,7 @@ func (u Undo) RevertLegacy(successor map[string]any, history []Saved) (map[strin
 	root, spec, original := node{value: legacy}, machineSpec(legacy), machineSpec(history[0].Object)
 	provider := spec.child("providerSpec")
 	if provider.child("value").fields() == nil {
-		return nil, plan.Failf(ReasonChangedSince, "the Machine that took its place has lost spec.providerSpec.value").
+		return nil, plan.Failf(reason.ChangedSince, "the Machine that took its place has lost spec.providerSpec.value").
 			Thenf("put that field back, then %s", plan.RunAgain)
 	}
 	legacy["apiVersion"] = LegacyKind().GroupVersion().String()

@@ -8,6 +8,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // hetznerSetting is a setting that a migration may change, which is kept under one or more keys.
@@ -120,7 +121,7 @@ func (c *Change) revertSetting(s hetznerSetting, object map[string]any, history 
 		}
 	}
 	if traced != first.before {
-		return false, plan.Failf(ReasonChangedSince, "the migration changed %s to %s, but now it has %s", first.before, first.after, live).
+		return false, plan.Failf(reason.ChangedSince, "the migration changed %s to %s, but now it has %s", first.before, first.after, live).
 			Thenf("if a later migration did that, add its backup; otherwise take that change back first")
 	}
 	for _, key := range s.keys {
@@ -142,7 +143,7 @@ func (s hetznerSetting) refuseUnexplained(object map[string]any, history []Saved
 		if flag := s.flag(ProviderOf(saved.Object), ProviderOf(object)); flag != "" {
 			advice = "if the migration did that, add its flag: " + flag
 		}
-		return plan.Failf(ReasonChangedSince, "it had %s and now has %s, and the backup does not record the migration's flags", before, live).
+		return plan.Failf(reason.ChangedSince, "it had %s and now has %s, and the backup does not record the migration's flags", before, live).
 			Thenf("%s", advice)
 	}
 	return nil

@@ -14,6 +14,7 @@ import (
 	yamlnode "go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // maxProblems is how many faults of one object are reported.
@@ -103,7 +104,7 @@ type decoder struct {
 func (d *decoder) refuse(node *yamlnode.Node, path, format string, args ...any) {
 	if len(d.problems) < maxProblems {
 		cause := strings.TrimPrefix(path+": ", ": ") + fmt.Sprintf(format, args...)
-		d.problems.Add(plan.Failf("InvalidFile", "%s: %s", d.document.where(node.Line), cause).Thenf("correct that key or value"))
+		d.problems.Add(plan.Failf(reason.InvalidFile, "%s: %s", d.document.where(node.Line), cause).Thenf("correct that key or value"))
 	}
 }
 

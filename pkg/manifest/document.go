@@ -13,6 +13,7 @@ import (
 	yamlnode "go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Document is the text of one YAML or JSON document, and where it starts.
@@ -49,7 +50,7 @@ type Item struct {
 func (d Document) Parse() (*Tree, error) {
 	if !isText(d.Text) {
 		bad := slices.IndexFunc(Lines(d.Text), func(line string) bool { return !isText(line) })
-		return nil, plan.Failf("InvalidFile", "%s: this is not UTF-8 text", d.where(bad+1)).Thenf("save the file as UTF-8")
+		return nil, plan.Failf(reason.InvalidFile, "%s: this is not UTF-8 text", d.where(bad+1)).Thenf("save the file as UTF-8")
 	}
 	root, err := d.root()
 	if err == nil && root != nil {
@@ -140,7 +141,7 @@ func (d Document) where(line int) string {
 }
 
 func (d Document) invalid(line int, cause string) error {
-	return plan.Failf("InvalidFile", "%s: %s", d.where(line), cause).
+	return plan.Failf(reason.InvalidFile, "%s: %s", d.where(line), cause).
 		Thenf("fix the file at or near that line; a tab or a no-break space there looks like a space")
 }
 

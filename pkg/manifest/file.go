@@ -16,6 +16,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Stdin is the path that stands for standard input.
@@ -42,7 +43,7 @@ func Read(path string, stdin io.Reader) (*File, error) {
 		}
 		defer func() { _ = opened.Close() }()
 		if _, err := opened.ReadDir(1); err == nil || errors.Is(err, io.EOF) {
-			return nil, plan.Failf("Unreadable", "directory %s has no .yaml, .yml or .json file", path).
+			return nil, plan.Failf(reason.Unreadable, "directory %s has no .yaml, .yml or .json file", path).
 				Thenf("check the path, or add -R to look in subdirectories")
 		}
 		name, source = path, opened
@@ -52,7 +53,7 @@ func Read(path string, stdin io.Reader) (*File, error) {
 		return nil, unreadable(err)
 	}
 	if len(data) > maxFileSize {
-		return nil, plan.Failf("TooLarge", "%s is larger than %d MiB", name, maxFileSize>>20).Thenf("split it into several files")
+		return nil, plan.Failf(reason.TooLarge, "%s is larger than %d MiB", name, maxFileSize>>20).Thenf("split it into several files")
 	}
 	file := &File{Name: name, Encoding: encodingOf(data)}
 	if data, err = file.Encoding.NewDecoder().Bytes(data); err != nil {
@@ -77,7 +78,7 @@ func ReadText(path string) (string, error) {
 }
 
 func unreadable(err error) error {
-	return plan.Failf("Unreadable", "%w", err).Thenf("check the path and its permissions")
+	return plan.Failf(reason.Unreadable, "%w", err).Thenf("check the path and its permissions")
 }
 
 // encodingOf goes by the byte order mark, as unicode.BOMOverride does. That cannot write back.

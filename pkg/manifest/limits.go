@@ -7,6 +7,7 @@ import (
 	yamlnode "go.yaml.in/yaml/v3"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // maxDepth is several times the nesting of the deepest CRDs in common use.
@@ -77,7 +78,7 @@ func (c *checker) measure(node *yamlnode.Node, isKey bool) (extent, error) {
 		size = extent{bytes: size.bytes + inner.bytes, depth: max(size.depth, inner.depth+1)}
 	}
 	if size.depth > maxDepth {
-		return size, plan.Failf("TooLarge", "%s: nested more than %d levels deep", c.where(node.Line), maxDepth).
+		return size, plan.Failf(reason.TooLarge, "%s: nested more than %d levels deep", c.where(node.Line), maxDepth).
 			Thenf("check that this is the right file")
 	}
 	if node.Anchor != "" {
@@ -91,7 +92,7 @@ func (c *checker) measureAlias(alias *yamlnode.Node) (extent, error) {
 	c.growth += size.bytes
 	if !finished || c.growth > c.aliases.leftFor(c.Line) {
 		limit := fmt.Sprintf("%d KiB, the limit for a file of this size", c.aliases.limit>>10)
-		return size, plan.Failf("TooLarge", "%s: aliases expand to more than %s", c.where(alias.Line), limit).
+		return size, plan.Failf(reason.TooLarge, "%s: aliases expand to more than %s", c.where(alias.Line), limit).
 			Thenf("check that this is the right file, or write some of the aliases out")
 	}
 	return size, nil
@@ -99,7 +100,7 @@ func (c *checker) measureAlias(alias *yamlnode.Node) (extent, error) {
 
 func (c *checker) checkScalar(node *yamlnode.Node) error {
 	if _, err := scalarOf(node); err != nil {
-		return plan.Failf("InvalidFile", "%s: %w", c.where(node.Line), err).Thenf("correct that value")
+		return plan.Failf(reason.InvalidFile, "%s: %w", c.where(node.Line), err).Thenf("correct that value")
 	}
 	return nil
 }
@@ -111,13 +112,13 @@ func (c *checker) checkKeys(mapping *yamlnode.Node) error {
 		key := Resolve(pair[0])
 		switch {
 		case key.Kind != yamlnode.ScalarNode:
-			return plan.Failf("InvalidFile", "%s: a key is not text, as when {{ }} is left in a template", c.where(key.Line)).
+			return plan.Failf(reason.InvalidFile, "%s: a key is not text, as when {{ }} is left in a template", c.where(key.Line)).
 				Thenf("render the template first, or put the value in quotes")
 		case isMerge(pair[0]) && slices.ContainsFunc(basesOf(pair[1]), isNoMapping):
-			return plan.Failf("InvalidFile", "%s: << merges something that has no keys", c.where(key.Line)).
+			return plan.Failf(reason.InvalidFile, "%s: << merges something that has no keys", c.where(key.Line)).
 				Thenf("give it an alias of a mapping, or a list of those")
 		case seen[key.Value]:
-			return plan.Failf("InvalidFile", "%s: key %q appears twice", c.where(pair[0].Line), key.Value).
+			return plan.Failf(reason.InvalidFile, "%s: key %q appears twice", c.where(pair[0].Line), key.Value).
 				Thenf("remove one of the two, or add the --- that is missing between two objects")
 		}
 		seen[key.Value] = !isMerge(key)

@@ -49,7 +49,7 @@ func (a *Archive) add(object *kube.Object, raw stored, rules *machine.Rules, gue
 	}
 	resourceVersion, _ := strconv.ParseInt(object.GetResourceVersion(), 10, 64) // Without a number, the order of the files decides.
 	a.objects[uid] = append(a.objects[uid], version{
-		raw: raw, target: targetOf(object), generation: object.GetGeneration(), resourceVersion: resourceVersion, rules: rules, guessed: guessed,
+		raw: raw, target: kube.TargetOf(object), generation: object.GetGeneration(), resourceVersion: resourceVersion, rules: rules, guessed: guessed,
 	})
 	slices.SortStableFunc(a.objects[uid], func(x, y version) int {
 		return cmp.Or(cmp.Compare(x.generation, y.generation), cmp.Compare(x.resourceVersion, y.resourceVersion))
@@ -88,6 +88,6 @@ func (a *Archive) original(name string, uid types.UID) *kube.Object {
 // tickOff records that the cluster has an object.
 func (a *Archive) tickOff(object *kube.Object) {
 	if a.live != nil {
-		a.live[targetOf(object)] = object.GetUID()
+		a.live[kube.TargetOf(object)] = object.GetUID()
 	}
 }

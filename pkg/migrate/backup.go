@@ -17,6 +17,7 @@ import (
 	"go.yaml.in/yaml/v2"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // backup collects, for each task, what it will change.
@@ -46,7 +47,7 @@ func (m *migration) saveBackup(ctx context.Context, stem, header string) error {
 		}
 	}
 	if err != nil {
-		return plan.Failf("BackupFailed", "nothing was changed, since the backup could not be saved: %w", err).
+		return plan.Failf(reason.BackupFailed, "nothing was changed, since the backup could not be saved: %w", err).
 			Thenf("give --backup a file in a directory that you can write to")
 	}
 	path, _ := filepath.Abs(file.Name())

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 func hasBypass(object *kube.Object) bool {
@@ -80,6 +81,6 @@ func (e machineEdit) refuseWithoutBypass(ctx context.Context, object *kube.Objec
 	if !b.guarded[namespace] {
 		return nil
 	}
-	return plan.Failf("Forbidden", "you lack the verb bypass on it, which the webhook requires").
+	return plan.Failf(reason.Forbidden, "you lack the verb bypass on it, which the webhook requires").
 		Thenf("have the ClusterRole kubectl-machines-bypass granted to you, then %s", plan.RunAgain)
 }

@@ -4,12 +4,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
-)
-
-// The reason codes of an object that a migration has left half done.
-const (
-	ReasonHeld   = "Held"
-	ReasonPaused = "Paused"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Pending reports whether a migration with no flags would change the object, or fail on it.
@@ -23,14 +18,14 @@ func HalfDone(object *kube.Object) error {
 	const next = "run `kubectl machines migrate`, with the flags of the run that stopped"
 	switch {
 	case held(object):
-		return plan.Failf(ReasonHeld, "a migration holds it, so the controller ignores it").Thenf(next)
+		return plan.Failf(reason.Held, "a migration holds it, so the controller ignores it").Thenf(next)
 	case object.GetLabels()[wasPausedLabel] == "":
 		return nil
 	case paused(object) == "true":
-		return plan.Failf(ReasonPaused, "it is half migrated, and the migration has paused it. "+
+		return plan.Failf(reason.Paused, "it is half migrated, and the migration has paused it. "+
 			"Do not unpause it: machine-controller would replace its machines").Thenf(next)
 	default:
-		return plan.Failf(ReasonPaused, "it was unpaused while half migrated, so machine-controller may be replacing its machines").
+		return plan.Failf(reason.Paused, "it was unpaused while half migrated, so machine-controller may be replacing its machines").
 			Thenf(next)
 	}
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const (
@@ -41,7 +42,7 @@ func (c *controller) refuseRunning(ctx context.Context) error {
 	if err != nil || sign == "" {
 		return err
 	}
-	return plan.Skipf("ControllerRunning", "machine-controller is running: %s", sign).
+	return plan.Skipf(reason.ControllerRunning, "machine-controller is running: %s", sign).
 		Thenf("stop it with `kubectl -n kube-system scale deployment %s --replicas=0` or wherever it runs, wait %s, then %s",
 			controllerName, controllerLease, plan.RunAgain)
 }
@@ -92,7 +93,7 @@ func (c *controller) awaitObserved(ctx context.Context, api kube.API[kube.Object
 		return c.absent(ctx, moved) || moved, nil
 	})
 	if ctx.Err() != nil {
-		return nil, plan.Failf("Timeout", "machine-controller runs, but has not seen the change to %s; the deployment stays paused", targetOf(known)).
+		return nil, plan.Failf(reason.Timeout, "machine-controller runs, but has not seen the change to %s; the deployment stays paused", kube.TargetOf(known)).
 			Thenf("check machine-controller's log, then %s", plan.RunAgain)
 	}
 	return object, err

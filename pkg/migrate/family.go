@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // What a run records on a deployment while it has it paused. They are labels, because the
@@ -78,7 +79,7 @@ func (f family) marked() bool { return marked(f.deployment) }
 func marked(deployment *kube.Object) bool { return deployment.GetLabels()[wasPausedLabel] != "" }
 
 func templateEdited() error {
-	return plan.Failf("TemplateEdited", "its template was edited while a migration had it paused, so it stays paused").
+	return plan.Failf(reason.TemplateEdited, "its template was edited while a migration had it paused, so it stays paused").
 		Thenf("take that edit back and %s, which unpauses it safely; then make the edit again to roll it out", plan.RunAgain)
 }
 

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // stored is an object as the server sent it. Decoded, 10,000 Machines would take ten times the memory.
@@ -116,7 +117,7 @@ func unknown(what string, lists ...listing) error {
 			if problem, ok := errors.AsType[*plan.Problem](list.err); ok {
 				next = problem.Next
 			}
-			return plan.Skipf("DependencyFailed", "%s could not be listed", what).Thenf("%s", next)
+			return plan.Skipf(reason.DependencyFailed, "%s could not be listed", what).Thenf("%s", next)
 		}
 	}
 	return nil

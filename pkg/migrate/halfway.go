@@ -27,11 +27,11 @@ type halfway struct {
 }
 
 func (h *halfway) suspect(deployment *kube.Object) {
-	h.certain.LoadOrStore(targetOf(deployment), false)
+	h.certain.LoadOrStore(kube.TargetOf(deployment), false)
 }
 
-func (h *halfway) confirm(deployment *kube.Object) { h.certain.Store(targetOf(deployment), true) }
-func (h *halfway) forget(deployment *kube.Object)  { h.certain.Delete(targetOf(deployment)) }
+func (h *halfway) confirm(deployment *kube.Object) { h.certain.Store(kube.TargetOf(deployment), true) }
+func (h *halfway) forget(deployment *kube.Object)  { h.certain.Delete(kube.TargetOf(deployment)) }
 
 func (h *halfway) list() []HalfMigrated {
 	var all []HalfMigrated

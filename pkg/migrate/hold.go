@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // What a move records on the new Machine. Later releases must still read both.
@@ -58,12 +59,12 @@ func refuseNamesake(legacy, successor *kube.Object) error {
 	if mark == legacy.GetUID() || (mark == "" && nodeRef(legacy) != "" && nodeRef(legacy) == nodeRef(successor)) {
 		return nil
 	}
-	return plan.Failf("NameTaken", "%s exists and is another machine", targetOf(successor)).
+	return plan.Failf(reason.NameTaken, "%s exists and is another machine", kube.TargetOf(successor)).
 		Thenf("compare the two and retire one; deleting either deletes its server if a controller is running")
 }
 
 func successorTerminating(successor *kube.Object) error {
-	return plan.Failf("Terminating", "%s is being deleted, and releasing it would delete its server", targetOf(successor)).
+	return plan.Failf(reason.Terminating, "%s is being deleted, and releasing it would delete its server", kube.TargetOf(successor)).
 		Thenf("to keep the server, save the Machine, remove its finalizers and %s; to lose it, remove the annotation %s",
 			plan.RunAgain, machine.HoldAnnotation)
 }

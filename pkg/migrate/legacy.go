@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // planLegacy returns a task for each Machine to move, and then the one that removes their CRD.
@@ -70,7 +71,7 @@ func (m *migration) legacyObstacle(ctx context.Context, f *fleet, moves []*move)
 		return err
 	}
 	if !f.machineList.served {
-		return plan.Failf("CRDMissing", "the cluster has no CRD machines.%s to move it to", machine.Group).
+		return plan.Failf(reason.CRDMissing, "the cluster has no CRD machines.%s to move it to", machine.Group).
 			Thenf("apply the CRDs of a current machine-controller without starting it, then %s", plan.RunAgain)
 	}
 	if err := m.controller.refuseRunning(ctx); err != nil {
@@ -141,7 +142,7 @@ func refuseLegacy(legacy, successor *kube.Object, selectors map[string]labels.Se
 			return err
 		}
 	} else if terminating(legacy) {
-		return plan.Skipf("Terminating", "it is being deleted, and a copy would bring it back").
+		return plan.Skipf(reason.Terminating, "it is being deleted, and a copy would bring it back").
 			Thenf("let the old controller finish, or delete its server and remove its finalizers yourself")
 	}
 	if err := refuseForeignFinalizers(legacy); err != nil {
@@ -149,7 +150,7 @@ func refuseLegacy(legacy, successor *kube.Object, selectors map[string]labels.Se
 	}
 	for _, set := range slices.Sorted(maps.Keys(selectors)) {
 		if successor == nil && selectors[set].Matches(labels.Set(legacy.GetLabels())) {
-			return plan.Skipf("SelectedBySet", "MachineSet %s/%s would adopt it by its labels, and might scale it away", machine.LegacyNamespace, set).
+			return plan.Skipf(reason.SelectedBySet, "MachineSet %s/%s would adopt it by its labels, and might scale it away", machine.LegacyNamespace, set).
 				Thenf("change its labels so that they do not match %s, then %s", selectors[set], plan.RunAgain)
 		}
 	}
@@ -158,7 +159,7 @@ func refuseLegacy(legacy, successor *kube.Object, selectors map[string]labels.Se
 
 func refuseForeignFinalizers(object *kube.Object) error {
 	if foreign := slices.DeleteFunc(object.GetFinalizers(), knownFinalizer); len(foreign) > 0 {
-		return plan.Skipf("ForeignFinalizer", "another controller has put the finalizer %s on it", strings.Join(foreign, ", ")).
+		return plan.Skipf(reason.ForeignFinalizer, "another controller has put the finalizer %s on it", strings.Join(foreign, ", ")).
 			Thenf("have that controller let go of the Machine, then %s", plan.RunAgain)
 	}
 	return nil

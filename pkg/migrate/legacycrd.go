@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const legacyCRD = "machines." + machine.LegacyGroup
@@ -53,14 +54,14 @@ func (m *migration) awaitNoLegacyMachines(ctx context.Context) error {
 		left, err := m.legacy.Metadata().List(ctx, "", "")
 		for _, legacy := range left {
 			if legacy.DeletionTimestamp == nil {
-				return false, plan.Skipf("NotEmpty", "the legacy Machine %s was created during the run", legacy.Name).
+				return false, plan.Skipf(reason.NotEmpty, "the legacy Machine %s was created during the run", legacy.Name).
 					Thenf("stop whatever creates legacy Machines, then %s", plan.RunAgain)
 			}
 		}
 		return len(left) == 0, err
 	})
 	if ctx.Err() != nil {
-		return plan.Failf("Timeout", "the garbage collector has not finished with the deleted legacy Machines").
+		return plan.Failf(reason.Timeout, "the garbage collector has not finished with the deleted legacy Machines").
 			Thenf("check that kube-controller-manager runs, then %s", plan.RunAgain)
 	}
 	if apierrors.IsNotFound(err) {
@@ -84,7 +85,7 @@ func (m *migration) planCRDReturn(ctx context.Context) []*plan.Task {
 			return nil
 		}
 	case m.saved.crd == nil:
-		task.Problem = plan.Failf(ReasonBackupIncomplete, "it is neither in the cluster nor in the backups").
+		task.Problem = plan.Failf(reason.BackupIncomplete, "it is neither in the cluster nor in the backups").
 			Thenf("add the backup of the run that deleted it")
 	default:
 		task.Problem = m.planCRDCreation(task, live != nil)

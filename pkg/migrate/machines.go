@@ -24,12 +24,12 @@ func (m *migration) planMachine(ctx context.Context, f *fleet, object *kube.Obje
 	}
 	if !m.course.concerns(object) {
 		if group != nil {
-			f.strangers = append(f.strangers, targetOf(object).String())
+			f.strangers = append(f.strangers, kube.TargetOf(object).String())
 		}
 		return
 	}
 	change, changeErr := m.course.change(object, edit.retype)
-	task := &plan.Task{Step: plan.Step{Target: targetOf(object), Action: plan.Convert, Detail: change.String()}}
+	task := &plan.Task{Step: plan.Step{Target: kube.TargetOf(object), Action: plan.Convert, Detail: change.String()}}
 	task.Problem = cmp.Or(changeErr, err)
 	if task.Problem == nil && len(change.Edits) == 0 {
 		if picked && m.Selection.byName() && !held(object) {

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Options says what to migrate, and how.
@@ -115,7 +116,7 @@ func (m *migration) refuseManaged(ctx context.Context, object *kube.Object) erro
 	if manager == nil {
 		return nil
 	}
-	return plan.Skipf("Managed", "%s would change it back", manager.Name).
+	return plan.Skipf(reason.Managed, "%s would change it back", manager.Name).
 		Thenf("%s, migrate, `kubectl machines convert` the source, and resume; if it is held back already, add --assume-suspended", manager.Suspend)
 }
 
@@ -142,11 +143,6 @@ func converted(object *kube.Object, edits []machine.Edit) *kube.Object {
 	object = object.DeepCopy()
 	machine.Apply(object.Object, edits)
 	return object
-}
-
-func targetOf(object *kube.Object) plan.Target {
-	kind := object.GroupVersionKind()
-	return plan.Target{Group: kind.Group, Kind: kind.Kind, Namespace: object.GetNamespace(), Name: object.GetName()}
 }
 
 func terminating(object *kube.Object) bool { return object.GetDeletionTimestamp() != nil }

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // move takes one Machine from the legacy API to the current one. The new Machine has a new UID,
@@ -93,7 +94,7 @@ func (mv *move) hold(ctx context.Context, legacy *kube.Object) (*kube.Object, er
 	case err != nil:
 		return nil, err
 	case legacy == nil && (successor == nil || legacyUID(successor) != mv.legacyUID):
-		return nil, plan.Failf("NotFound", "it was deleted after the plan was made").Thenf(plan.RunAgain)
+		return nil, plan.Failf(reason.NotFound, "it was deleted after the plan was made").Thenf(plan.RunAgain)
 	case legacy == nil:
 		return successor, nil
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // planRestores returns the task that brings the legacy CRD back, if need be, and one for each legacy Machine.
@@ -64,7 +65,7 @@ func (b *backward) pendingRestores(f *fleet) []*restore {
 		switch {
 		case !b.picks(original):
 		case legacy == nil && successor == nil:
-			b.gone = append(b.gone, targetOf(original).String())
+			b.gone = append(b.gone, kube.TargetOf(original).String())
 		case legacy != nil && (mv.legacyUID == "" || (mv.legacyUID == legacy.GetUID() && onlyCollectionLeft(successor))):
 			// It was never moved, or it is back.
 		default:
@@ -142,7 +143,7 @@ func (rs *restore) plan(ctx context.Context, task *plan.Task, savedNodes []*kube
 		rs.backup.keep(task, node.raw)
 	}
 	if !rs.byHand {
-		task.Detail += ", delete " + targetOf(successor).String() + " and keep its server"
+		task.Detail += ", delete " + kube.TargetOf(successor).String() + " and keep its server"
 	}
 	task.Check, task.Do = rs.check, rs.run
 	return nil
@@ -158,11 +159,11 @@ func (rs *restore) refuse(legacy, successor *kube.Object) error {
 		return anotherObject()
 	}
 	if terminating(successor) || (legacy != nil && terminating(legacy)) {
-		return plan.Skipf("Terminating", "it is being deleted, and an undo would bring it back").Thenf("wait until it is gone")
+		return plan.Skipf(reason.Terminating, "it is being deleted, and an undo would bring it back").Thenf("wait until it is gone")
 	}
 	for _, ref := range successor.GetOwnerReferences() {
 		if !slices.ContainsFunc(rs.original.GetOwnerReferences(), func(saved metav1.OwnerReference) bool { return saved.UID == ref.UID }) {
-			return plan.Failf(machine.ReasonChangedSince, "%s has got the owner %s %s since the migration", targetOf(successor), ref.Kind, ref.Name).
+			return plan.Failf(reason.ChangedSince, "%s has got the owner %s %s since the migration", kube.TargetOf(successor), ref.Kind, ref.Name).
 				Thenf("remove that owner, then %s; or keep the Machine as it is", plan.RunAgain)
 		}
 	}
@@ -180,7 +181,7 @@ func (rs *restore) refuseLostNodes(ctx context.Context, saved []*kube.Object) er
 			return err
 		}
 		if live != nil && live.UID == was.GetUID() {
-			return plan.Failf(machine.ReasonChangedSince, "the label %s of its Node %s has changed since the migration", machine.OwnedByLabel, live.Name).
+			return plan.Failf(reason.ChangedSince, "the label %s of its Node %s has changed since the migration", machine.OwnedByLabel, live.Name).
 				Thenf("if the Node is still this Machine's, set that label to %s, then %s", rs.successor.object().GetUID(), plan.RunAgain)
 		}
 	}

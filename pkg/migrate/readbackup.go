@@ -13,14 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
-)
-
-// The reason codes for files that an undo cannot use.
-const (
-	// ReasonNotABackup is for a file that no migration has written.
-	ReasonNotABackup = "NotABackup"
-	// ReasonBackupIncomplete is for backups that lack a part of what the undo needs.
-	ReasonBackupIncomplete = "BackupIncomplete"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // ReadBackups reads backups in any order. The rules stand in for those that a backup does not record.
@@ -48,7 +41,7 @@ func ReadBackups(paths []string, stdin io.Reader, rules machine.Rules) (*Archive
 }
 
 func notABackup(format string, args ...any) error {
-	return plan.Failf(ReasonNotABackup, format, args...).
+	return plan.Failf(reason.NotABackup, format, args...).
 		Thenf("give the file that the migration named after \"Backup:\", by default machines-backup-TIME.yaml")
 }
 
@@ -81,7 +74,7 @@ func (r *backupReader) read(file *manifest.File) error {
 }
 
 func (r *backupReader) cutShort() error {
-	return plan.Failf(ReasonBackupIncomplete, "%s is cut short: it lacks the line %q", r.name, endLine).
+	return plan.Failf(reason.BackupIncomplete, "%s is cut short: it lacks the line %q", r.name, endLine).
 		Thenf("get a whole copy; if its run was killed while saving it, that run changed nothing, so leave the file out")
 }
 

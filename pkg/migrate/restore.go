@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // restore takes one Machine back to the legacy API. The legacy Machine gets a new UID, so the server and the Node
@@ -133,8 +134,8 @@ func (rs *restore) refuseNamesake(legacy, successor *kube.Object) error {
 	if err != nil || (nodeRef(legacy) == "" && reflect.DeepEqual(draft.Object["spec"], legacy.Object["spec"])) {
 		return err
 	}
-	return plan.Failf("NameTaken", "a legacy Machine of this name exists, and is another machine").
-		Thenf("compare it with %s and retire one; deleting either deletes its server if a controller is running", targetOf(successor))
+	return plan.Failf(reason.NameTaken, "a legacy Machine of this name exists, and is another machine").
+		Thenf("compare it with %s and retire one; deleting either deletes its server if a controller is running", kube.TargetOf(successor))
 }
 
 // tagBack gives the server the legacy Machine's UID, or takes the label away if it had none.
@@ -143,7 +144,7 @@ func (rs *restore) tagBack(ctx context.Context, legacy, successor *kube.Object) 
 	if rs.byHand {
 		provider := machine.ProviderOf(successor.Object)
 		instruction, _ := provider.Retag(string(successor.GetUID()), uid)
-		return plan.Skipf("RetagNeeded", "%s is held, since its server in %s has to get the legacy Machine's UID", targetOf(successor), provider.Name).
+		return plan.Skipf(reason.RetagNeeded, "%s is held, since its server in %s has to get the legacy Machine's UID", kube.TargetOf(successor), provider.Name).
 			Thenf("%s, then %s with --assume-retagged", instruction, plan.RunAgain)
 	}
 	if rs.server != nil && rs.saved.unlabelled[rs.server.ID] {

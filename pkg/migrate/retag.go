@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // planRetag works out how the Machine's server gets the new UID. uidExists says that the object with that UID is there already.
@@ -26,8 +27,8 @@ func (mv *move) planRetag(ctx context.Context, uidExists bool) error {
 	instruction, known := provider.Retag("", "")
 	switch {
 	case !known:
-		return plan.Failf("UnknownProvider", "it is not known how servers of the provider %q are found", provider.Name).
-			Thenf("mend its cloudProvider if that is a typo; otherwise move this Machine by hand")
+		return plan.Failf(reason.UnknownProvider, "it is not known how servers of the provider %q are found", provider.Name).
+			Thenf("fix its cloudProvider if that is a typo; otherwise move this Machine by hand")
 	case provider.Name == machine.Hetzner:
 		return mv.findServer(ctx, object, provisioned)
 	default:
@@ -50,7 +51,7 @@ func (mv *move) findServer(ctx context.Context, object *kube.Object, provisioned
 		labelled = slices.Concat(labelled, servers.Labelled(machine.HetznerUIDLabel, string(object.GetUID())))
 	}
 	if len(labelled) > 1 {
-		return plan.Failf("ServerAmbiguous", "%s and %s are both labelled as its server", labelled[0], labelled[1]).
+		return plan.Failf(reason.ServerAmbiguous, "%s and %s are both labelled as its server", labelled[0], labelled[1]).
 			Thenf("remove the label %s from the wrong one, then %s", machine.HetznerUIDLabel, plan.RunAgain)
 	}
 	if len(labelled) == 1 {
@@ -66,7 +67,7 @@ func (mv *move) findServer(ctx context.Context, object *kube.Object, provisioned
 		mv.serverless = server == nil
 		return nil
 	case server == nil:
-		return plan.Failf("ServerNotFound", "%s has no server with its UID or the name %s", mv.project, name).
+		return plan.Failf(reason.ServerNotFound, "%s has no server with its UID or the name %s", mv.project, name).
 			Thenf("check that this is the right token; if the server is gone for good, remove the Machine's finalizers and delete it")
 	case server.Labels[machine.HetznerUIDLabel] != "":
 		return mv.foreign(server, "is labelled with another Machine's UID")
@@ -84,7 +85,7 @@ func serverName(object *kube.Object) string {
 }
 
 func (mv *move) foreign(server *hetzner.Server, why string) error {
-	return plan.Failf("ForeignServer", "%s has its name, but %s", server, why).
+	return plan.Failf(reason.ForeignServer, "%s has its name, but %s", server, why).
 		Thenf("if it is this Machine's, run `hcloud server add-label --overwrite %d %s=%s`; otherwise check the token; then %s",
 			server.ID, machine.HetznerUIDLabel, shellescape.Quote(string(mv.legacyUID)), plan.RunAgain)
 }
@@ -94,7 +95,7 @@ func (mv *move) retag(ctx context.Context, successor *kube.Object) error {
 	if mv.byHand {
 		provider := machine.ProviderOf(successor.Object)
 		instruction, _ := provider.Retag(string(mv.legacyUID), uid)
-		return plan.Skipf("RetagNeeded", "%s is held, since its server in %s does not have the new UID yet", targetOf(successor), provider.Name).
+		return plan.Skipf(reason.RetagNeeded, "%s is held, since its server in %s does not have the new UID yet", kube.TargetOf(successor), provider.Name).
 			Thenf("%s, then run `kubectl machines migrate --assume-retagged machine/%s`", instruction, mv.name)
 	}
 	return mv.relabel(ctx, uid, mv.legacyUID)

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // retemplate changes a deployment's template and its current set's together. The controller
@@ -244,7 +245,7 @@ func (m *migration) sticks(preview *kube.Object) bool {
 }
 
 func changedBack() error {
-	return plan.Failf("TemplatesDiffer", "admission changes its template back").
+	return plan.Failf(reason.TemplatesDiffer, "admission changes its template back").
 		Thenf("find the mutating webhook or policy that does this and suspend it, then %s", plan.RunAgain)
 }
 
@@ -277,6 +278,6 @@ func unmark(patch *kube.Patch, deployment *kube.Object, restorePause bool) *kube
 }
 
 func unstable(object *kube.Object) error {
-	return plan.Failf("TemplatesDiffer", "admission alters the template of %s, so the deployment and its set would differ and roll", targetOf(object)).
+	return plan.Failf(reason.TemplatesDiffer, "admission alters the template of %s, so the deployment and its set would differ and roll", kube.TargetOf(object)).
 		Thenf("find the mutating webhook or policy that does this and suspend it, then %s", plan.RunAgain)
 }

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // rollingFrom returns an old set that still has machines, or nil. A deployment that we have paused does not roll.
@@ -25,7 +26,7 @@ func (f family) refuseRollout(stuck bool) error {
 	if old == nil {
 		return nil
 	}
-	problem := plan.Skipf("RolloutInProgress", "it is rolling out: its old MachineSet %s still has machines", old.GetName())
+	problem := plan.Skipf(reason.RolloutInProgress, "it is rolling out: its old MachineSet %s still has machines", old.GetName())
 	if !stuck {
 		return problem.Thenf("let the rollout finish, then %s; if it waits for a server type that is off sale, add --server-type OLD=NEW",
 			plan.RunAgain)
@@ -43,7 +44,7 @@ func (f family) refuseRollout(stuck bool) error {
 	case active == 1 && surge == 0, active > 1 && surge == maxSurge(f.deployment):
 		return nil
 	case active > 1 && surge >= 0:
-		return plan.Skipf("RolloutInProgress", "its rollout is stuck, but pausing it would make machine-controller add or remove machines").
+		return plan.Skipf(reason.RolloutInProgress, "its rollout is stuck, but pausing it would make machine-controller add or remove machines").
 			Thenf("set spec.strategy.rollingUpdate.maxSurge to %d, which is the surge that it has now, then %s", surge, plan.RunAgain)
 	default:
 		return problem.Thenf("wait until machine-controller has scaled its sets, then %s", plan.RunAgain)

@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Selection narrows a migration to some objects. The zero value selects all.
@@ -103,7 +104,7 @@ func (s Selection) notFound() []*plan.Task {
 					Target: plan.Target{Group: machine.Group, Kind: asked.kind, Namespace: s.namespace, Name: asked.name},
 					Action: plan.Read,
 				},
-				Problem: plan.Failf("NotFound", "no selected Machine, set or deployment has this name").
+				Problem: plan.Failf(reason.NotFound, "no selected Machine, set or deployment has this name").
 					Thenf("check the name, -n and -l with `kubectl get ma,ms,md -A`"),
 			})
 		}

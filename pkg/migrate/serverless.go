@@ -8,6 +8,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // waitsForServer reports whether a Machine has no server yet, and would get another server type.
@@ -42,7 +43,7 @@ func (m *migration) refuseServed(ctx context.Context, object *kube.Object) error
 	}
 	exists, err := project.HasServer(ctx, serverName(object))
 	if exists || showsServer(object) {
-		return plan.Skipf("Conflict", "it got a server after the plan was made, so it keeps its server type").Thenf(plan.RunAgain)
+		return plan.Skipf(reason.Conflict, "it got a server after the plan was made, so it keeps its server type").Thenf(plan.RunAgain)
 	}
 	return err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // advicePatience bounds the look-ups that only lead to warnings, so that a run with no way to Hetzner goes on.
@@ -100,7 +101,7 @@ func (m *migration) warnOfServerTypes(ctx context.Context) {
 }
 
 func cloudFailed(err error) bool {
-	return slices.Contains([]string{"CloudError", "TokenRejected", "RateLimited"}, plan.ReasonOf(err))
+	return slices.Contains([]string{reason.CloudError, reason.TokenRejected, reason.RateLimited}, plan.ReasonOf(err))
 }
 
 func replacementHint(offer hetzner.Offer) string {
@@ -122,6 +123,6 @@ func explainRefusal(template *kube.Object, err error) error {
 	if serverType.Value == "" || !mentioned {
 		return err
 	}
-	return plan.Failf("Denied", "%w", err).
+	return plan.Failf(reason.Denied, "%w", err).
 		Thenf("if the server type is off sale, give the template another with --server-type %s", shellescape.Quote(serverType.Value+"=NEW"))
 }

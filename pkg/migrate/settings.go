@@ -10,6 +10,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // settings resolves the references in provider specs, each once.
@@ -45,7 +46,7 @@ func (s *settings) resolve(ctx context.Context, setting machine.Setting) (value,
 	if !known {
 		result.value, result.err = s.fetch(ctx, setting)
 		if result.value = strings.TrimSpace(result.value); result.err == nil && result.value == "" {
-			result.err = plan.Failf("ReferenceMissing", "%s is missing or empty", source).Thenf("create it, then %s", plan.RunAgain)
+			result.err = plan.Failf(reason.ReferenceMissing, "%s is missing or empty", source).Thenf("create it, then %s", plan.RunAgain)
 		}
 		s.read[source] = result
 	}

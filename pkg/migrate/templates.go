@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // group is what is selected together: a deployment or a set that has none, with all that it has made.
@@ -77,7 +78,7 @@ func (m *migration) planTemplates(ctx context.Context, f *fleet) []*plan.Task {
 	var tasks []*plan.Task
 	for _, g := range f.groups {
 		change, err := m.course.change(g.head, true)
-		task := &plan.Task{Step: plan.Step{Target: targetOf(g.head), Action: plan.Convert, Detail: change.String()}, Problem: err}
+		task := &plan.Task{Step: plan.Step{Target: kube.TargetOf(g.head), Action: plan.Convert, Detail: change.String()}, Problem: err}
 		for _, warning := range change.Warnings {
 			m.plan.Warn(fmt.Sprintf("%s: %s", task.Target, warning))
 		}
@@ -111,7 +112,7 @@ func (m *migration) planDeployment(ctx context.Context, task *plan.Task, all *fl
 		return nil
 	}
 	if m.needsPause(f, change) {
-		task.Along = []plan.Step{{Target: targetOf(f.current), Action: plan.Convert, Detail: "the deployment's template, so that no machine is replaced"}}
+		task.Along = []plan.Step{{Target: kube.TargetOf(f.current), Action: plan.Convert, Detail: "the deployment's template, so that no machine is replaced"}}
 	}
 	others, oldSetErr := m.planOldSets(ctx, task, f, converted(g.head, change.Edits))
 	if len(change.Edits) == 0 && len(task.Along) == 0 && !f.marked() {
@@ -124,7 +125,7 @@ func (m *migration) planDeployment(ctx context.Context, task *plan.Task, all *fl
 		task.Detail = "its sets only"
 	}
 	if terminating(g.head) {
-		task.Problem = plan.Skipf("Terminating", "it is being deleted").Thenf("wait until it is gone")
+		task.Problem = plan.Skipf(reason.Terminating, "it is being deleted").Thenf("wait until it is gone")
 		return others
 	}
 
@@ -145,7 +146,7 @@ func (m *migration) planDeployment(ctx context.Context, task *plan.Task, all *fl
 func (m *migration) planOldSets(ctx context.Context, task *plan.Task, f family, result *kube.Object) (others []*plan.Task, problem error) {
 	for _, set := range f.old {
 		change, err := m.course.changeOldSet(set)
-		step := plan.Step{Target: targetOf(set), Action: plan.Convert, Detail: change.String()}
+		step := plan.Step{Target: kube.TargetOf(set), Action: plan.Convert, Detail: change.String()}
 		if err != nil {
 			others = append(others, &plan.Task{Step: step, Problem: err})
 			continue
@@ -193,5 +194,5 @@ func (m *migration) planSet(ctx context.Context, task *plan.Task, all *fleet, se
 }
 
 func changedSincePlan(what string) error {
-	return plan.Failf("Conflict", "%s after the plan was made", what).Thenf(plan.RunAgain)
+	return plan.Failf(reason.Conflict, "%s after the plan was made", what).Thenf(plan.RunAgain)
 }

@@ -11,10 +11,8 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
-
-// ReasonOldFormRefused is the reason code for a template that admission does not let go back.
-const ReasonOldFormRefused = "OldFormRefused"
 
 // PlanUndo returns what it takes to put back what the migrations that wrote the backups have changed.
 // Of the rules, it takes back only the conversions that they name, and any server type.
@@ -54,7 +52,7 @@ func (b *backward) changesTypes() bool { return b.saved.retypes }
 
 // concerns leaves out a Machine that gives way to its legacy one.
 func (b *backward) concerns(object *kube.Object) bool {
-	return b.saved.objects[object.GetUID()] != nil && !b.givesWay(targetOf(object))
+	return b.saved.objects[object.GetUID()] != nil && !b.givesWay(kube.TargetOf(object))
 }
 
 func (b *backward) givesWay(target plan.Target) bool {
@@ -78,7 +76,7 @@ func (b *backward) change(object *kube.Object, retype bool) (machine.Change, err
 }
 
 func needsEarlierBackup() error {
-	return plan.Failf(ReasonBackupIncomplete, "the backups have it only half migrated").
+	return plan.Failf(reason.BackupIncomplete, "the backups have it only half migrated").
 		Thenf("add the backup of the earlier run, which was stopped")
 }
 
@@ -118,9 +116,9 @@ func (b *backward) tryOldForm(ctx context.Context, deployment *kube.Object) erro
 	const next = "go back to a machine-controller and webhook that take the old form, or keep the new one"
 	switch {
 	case kube.Denied(err) || apierrors.IsInvalid(err):
-		return plan.Failf(ReasonOldFormRefused, "the cluster no longer accepts its old form: %w", err).Thenf(next)
+		return plan.Failf(reason.OldFormRefused, "the cluster no longer accepts its old form: %w", err).Thenf(next)
 	case err == nil && !b.sticks(preview):
-		return plan.Failf(ReasonOldFormRefused, "the cluster no longer accepts its old form: admission converts it again").Thenf(next)
+		return plan.Failf(reason.OldFormRefused, "the cluster no longer accepts its old form: admission converts it again").Thenf(next)
 	default:
 		return err
 	}
@@ -162,7 +160,7 @@ func (b *backward) planMissing() []*plan.Task {
 }
 
 func anotherObject() error {
-	return plan.Failf("Replaced", "the cluster has another object of this name than the one in the backup").
+	return plan.Failf(reason.Replaced, "the cluster has another object of this name than the one in the backup").
 		Thenf("check that this is the right context and the right backup; an object that was created anew is left as it is")
 }
 

@@ -27,13 +27,13 @@ type Problem struct {
 }
 
 // Failf returns a problem whose task counts as failed.
-func Failf(reason, format string, args ...any) *Problem {
-	return &Problem{Reason: reason, Cause: fmt.Errorf(format, args...)}
+func Failf(code, format string, args ...any) *Problem {
+	return &Problem{Reason: code, Cause: fmt.Errorf(format, args...)}
 }
 
 // Skipf returns a problem whose task counts as skipped.
-func Skipf(reason, format string, args ...any) *Problem {
-	return &Problem{Reason: reason, Cause: fmt.Errorf(format, args...), Skip: true}
+func Skipf(code, format string, args ...any) *Problem {
+	return &Problem{Reason: code, Cause: fmt.Errorf(format, args...), Skip: true}
 }
 
 // Thenf sets the next action.
@@ -45,7 +45,7 @@ func (p *Problem) Thenf(format string, args ...any) error {
 func (p *Problem) Error() string { return p.Cause.Error() }
 func (p *Problem) Unwrap() error { return p.Cause }
 
-// Problems are errors that were found together, so that the user can mend them in one go.
+// Problems are errors that were found together, so that the user can fix them in one go.
 type Problems []error
 
 // Add appends an error, unless it is nil.

@@ -47,7 +47,7 @@ func (s Step) Ended(outcome Outcome) Result {
 // Stopped returns the result of a step that met an error.
 func (s Step) Stopped(err error) Result {
 	result := s.Ended(Failed)
-	result.Reason, result.Message, result.Next = "Error", err.Error(), "mend the cause, then "+RunAgain
+	result.Reason, result.Message, result.Next = reason.Error, err.Error(), "fix the cause, then "+RunAgain
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		result.Reason, result.Next = problem.Reason, problem.Next
 		if problem.Skip {
@@ -69,12 +69,12 @@ func (r Result) along(step Step) Result {
 
 func unmet(self, need Target) error {
 	if need == self {
-		return Skipf(reason.DependencyFailed, "an earlier step on it did not succeed").Thenf("mend that first, then %s", RunAgain)
+		return Skipf(reason.DependencyFailed, "an earlier step on it did not succeed").Thenf("fix that first, then %s", RunAgain)
 	}
 	return Unmet(need)
 }
 
 // Unmet is the error of a task that is skipped because something that it needs does not work.
 func Unmet(need Target) error {
-	return Skipf(reason.DependencyFailed, "it depends on %s", need).Thenf("mend that first, then %s", RunAgain)
+	return Skipf(reason.DependencyFailed, "it depends on %s", need).Thenf("fix that first, then %s", RunAgain)
 }

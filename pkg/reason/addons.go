@@ -52,4 +52,10 @@ const (
 	ServerTypeRetiring = "ServerTypeRetiring"
 	// ServerTypeSoldOut means that a server type is sold out in that location for now.
 	ServerTypeSoldOut = "ServerTypeSoldOut"
+	// Unfinished means that the add-on's last install stopped halfway.
+	Unfinished = "Unfinished"
+	// TokenExpired means that the pools' join token has expired or was deleted.
+	TokenExpired = "TokenExpired"
+	// TokenExpiring means that the pools' join token expires soon.
+	TokenExpiring = "TokenExpiring"
 )

@@ -28,4 +28,42 @@ const (
 	UnsureOfKCP = "UnsureOfKCP"
 	// UnknownKind means that a file holds something other than a schema, an export or a binding.
 	UnknownKind = "UnknownKind"
+	// ConversionServiceMissing means that the Service that converts a CRD's objects is not in this cluster.
+	ConversionServiceMissing = "ConversionServiceMissing"
+	// ExportIsMirror means that the export is a binding's copy of one in another cluster.
+	ExportIsMirror = "ExportIsMirror"
+	// SchemaNotFound means that the export lists a schema that does not exist.
+	SchemaNotFound = "SchemaNotFound"
+	// APIExportInvalid means that the export cannot be bound as it is written.
+	APIExportInvalid = "APIExportInvalid"
+	// NeverSynced means that no run has bound the binding yet.
+	NeverSynced = "NeverSynced"
+	// ExportChanged means that the export has changed since the last sync.
+	ExportChanged = "ExportChanged"
+	// CRDMissing means that a bound CRD is gone, or is being deleted.
+	CRDMissing = "CRDMissing"
+	// CRDEdited means that a bound CRD differs from its schema.
+	CRDEdited = "CRDEdited"
+)
+
+// kcp's own reasons, which results share with the conditions of exports and bindings.
+const (
+	// WaitingForEstablished means that a CRD is not served yet.
+	WaitingForEstablished = "WaitingForEstablished"
+	// APIExportInvalidReference means that the binding names no export.
+	APIExportInvalidReference = "APIExportInvalidReference"
+	// APIExportNotFound means that the binding's export does not exist.
+	APIExportNotFound = "APIExportNotFound"
+	// MissingIdentityHash means that the export has no identity yet.
+	MissingIdentityHash = "MissingIdentityHash"
+	// NamingConflicts means that two APIs want the same name.
+	NamingConflicts = "NamingConflicts"
+	// APIResourceSchemaInvalid means that no valid CRD can be made from a schema.
+	APIResourceSchemaInvalid = "APIResourceSchemaInvalid"
+	// IdentityVerificationFailed means that the export's identity Secret is gone, or does not match.
+	IdentityVerificationFailed = "IdentityVerificationFailed"
+	// InvalidPermissionClaims means that the binding answers a claim that the export does not make.
+	InvalidPermissionClaims = "InvalidPermissionClaims"
+	// InternalError means that kcp has no reason of its own for the failure.
+	InternalError = "InternalError"
 )

@@ -71,4 +71,8 @@ const (
 	Downgrade = "Downgrade"
 	// BackupFailed means that the backup that comes before a change could not be saved.
 	BackupFailed = "BackupFailed"
+	// Missing means that an object that an add-on or the webhook needs is gone.
+	Missing = "Missing"
+	// BadCertificate means that the webhook's certificate is invalid, or not trusted.
+	BadCertificate = "BadCertificate"
 )

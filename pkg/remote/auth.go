@@ -12,6 +12,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // authenticator picks the ways to log in, one after the other, as ssh_config allows.
@@ -78,7 +79,7 @@ func (a *authenticator) method(ctx context.Context, name string) ssh.AuthMethod 
 	return nil
 }
 
-func (a *authenticator) leaveToSSH(reason *needsSSH) { a.sshCould = cmp.Or(a.sshCould, reason) }
+func (a *authenticator) leaveToSSH(need *needsSSH) { a.sshCould = cmp.Or(a.sshCould, need) }
 
 // nextKey offers one key at a time, so that one which cannot sign does not stop the rest.
 func (a *authenticator) nextKey() ssh.AuthMethod {
@@ -105,15 +106,15 @@ func (a *authenticator) nextKey() ssh.AuthMethod {
 }
 
 func (a *authenticator) cannotSign(key identity, err error) {
-	if reason, ok := errors.AsType[*needsSSH](err); ok {
-		a.leaveToSSH(reason)
+	if need, ok := errors.AsType[*needsSSH](err); ok {
+		a.leaveToSSH(need)
 		return
 	}
 	// A key that was added with ssh-add -h signs only for ssh, which proves to the agent where it is going.
 	if key.inAgent {
 		a.leaveToSSH(&needsSSH{why: "the agent does not sign for other programs"})
 	}
-	a.badKey = plan.Failf(reasonBadKey, "sign with the key %s: %w", key.name, err).
+	a.badKey = plan.Failf(reason.BadKey, "sign with the key %s: %w", key.name, err).
 		Thenf("%s, or add the key to the agent with ssh-add", plan.RunAgain)
 }
 
@@ -214,7 +215,7 @@ func (a *authenticator) refusal(cause error) error {
 }
 
 func loginRefused(h *hop, detail string) error {
-	return plan.Failf(reasonLoginRefused, "log in as %s%s", h, detail).
+	return plan.Failf(reason.LoginRefused, "log in as %s%s", h, detail).
 		Thenf("check the user and the key, with --ssh-user and --ssh-key or in the file")
 }
 

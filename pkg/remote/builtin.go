@@ -14,7 +14,11 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
+
+// ErrNoForwarding is the cause when sshd refuses a tunnel.
+var ErrNoForwarding = errors.New("sshd refuses to forward")
 
 // builtin is the transport that x/crypto/ssh provides.
 type builtin struct {
@@ -153,6 +157,6 @@ func (b *builtin) dial(ctx context.Context, address string) (net.Conn, error) {
 }
 
 func noForwarding(address string) error {
-	return plan.Failf(reasonNoForwarding, "%w to %s", ErrNoForwarding, address).
+	return plan.Failf(reason.NoForwarding, "%w to %s", ErrNoForwarding, address).
 		Thenf("check DisableForwarding, AllowTcpForwarding and PermitOpen in its sshd_config")
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/homedir"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // settings is what `ssh -G` prints: each keyword of ssh_config, in lower case, with its values.
@@ -107,7 +108,7 @@ func (h *hop) id() string {
 func (d *Dialer) route(ctx context.Context, target Target, depth int) (*hop, error) {
 	const longest = 8
 	if depth > longest {
-		return nil, plan.Failf(reasonInvalidHost, "the jump hosts of %s form a loop", target.Address).
+		return nil, plan.Failf(reason.InvalidHost, "the jump hosts of %s form a loop", target.Address).
 			Thenf("check ProxyJump in ssh_config")
 	}
 	h, err := d.resolve(ctx, target)
@@ -135,7 +136,7 @@ func (d *Dialer) resolve(ctx context.Context, target Target) (*hop, error) {
 	h := &hop{alias: to.host, args: d.sshArgs(to)}
 	h.expected, err = parseExpectedKeys(target.HostKey)
 	if err != nil {
-		return nil, plan.Failf(reasonHostKey, "the expected host key of %s: %w", to.host, err).
+		return nil, plan.Failf(reason.HostKey, "the expected host key of %s: %w", to.host, err).
 			Thenf("give it as a line of authorized_keys, or as a SHA256 fingerprint")
 	}
 	for _, key := range []string{target.Key, d.Key} {
@@ -158,7 +159,7 @@ func (d *Dialer) resolve(ctx context.Context, target Target) (*hop, error) {
 		h.settings = settings{"identityfile": {"~/.ssh/id_rsa", "~/.ssh/id_ecdsa", "~/.ssh/id_ed25519"}}
 	default:
 		said := plan.LastLines(stderr.String())
-		return nil, plan.Failf(reasonInvalidHost, "read ssh_config with `ssh -G %s`: %w%s", to.host, err, said).
+		return nil, plan.Failf(reason.InvalidHost, "read ssh_config with `ssh -G %s`: %w%s", to.host, err, said).
 			Thenf("fix ssh_config, or install OpenSSH's client")
 	}
 	h.user = cmp.Or(h.value("user"), to.login, account().Username)

@@ -10,6 +10,7 @@ import (
 	"sync/atomic"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Conn is a connection to one host, and is safe for concurrent use. If it has died, the next call
@@ -131,7 +132,7 @@ func (c *conn) execute(ctx context.Context, command string, streams streams) (tr
 		case errors.Is(err, errSessionRefused) && spare < spareConnections:
 			spare++
 		case errors.Is(err, errSessionRefused):
-			return nil, 0, plan.Failf(reasonNoShell, "%w", err).Thenf("check MaxSessions in its sshd_config")
+			return nil, 0, plan.Failf(reason.NoShell, "%w", err).Thenf("check MaxSessions in its sshd_config")
 		case errors.Is(err, errNotSent) && !reopened:
 			reopened = true
 		default:
@@ -141,5 +142,5 @@ func (c *conn) execute(ctx context.Context, command string, streams streams) (tr
 }
 
 func connectionLost(cause error) error {
-	return plan.Failf(reasonConnectionLost, "the connection was lost: %w", cause).Thenf(plan.RunAgain)
+	return plan.Failf(reason.ConnectionLost, "the connection was lost: %w", cause).Thenf(plan.RunAgain)
 }

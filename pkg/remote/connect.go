@@ -27,22 +27,22 @@ var errIncompatible = errors.New("no connection can be agreed")
 
 // connect logs in to a host: with the library if it can serve the set-up, and else with the user's ssh.
 func (d *Dialer) connect(ctx context.Context, h *hop) (transport, error) {
-	reason := h.settingForSSH()
-	if reason == nil {
+	need := h.settingForSSH()
+	if need == nil {
 		way, err := d.loginBuiltin(ctx, h)
-		reason, _ = errors.AsType[*needsSSH](err)
-		if reason == nil {
+		need, _ = errors.AsType[*needsSSH](err)
+		if need == nil {
 			return way, err
 		}
 	}
 	if h.args == nil {
-		missing := fmt.Errorf("%w: OpenSSH's client is needed, since %s", errIncompatible, reason.why)
-		return nil, cmp.Or(reason.refusal, unreachable(h, missing, ""))
+		missing := fmt.Errorf("%w: OpenSSH's client is needed, since %s", errIncompatible, need.why)
+		return nil, cmp.Or(need.refusal, unreachable(h, missing, ""))
 	}
-	if _, noted := d.notedReasons.LoadOrStore(reason.why, true); !noted {
-		d.Terminal.Note(fmt.Sprintf("Using your ssh for %s, since %s.", h.alias, reason.why))
+	if _, noted := d.notedReasons.LoadOrStore(need.why, true); !noted {
+		d.Terminal.Note(fmt.Sprintf("Using your ssh for %s, since %s.", h.alias, need.why))
 	}
-	return d.loginWithSSH(ctx, h, reason.hostKey)
+	return d.loginWithSSH(ctx, h, need.hostKey)
 }
 
 // settingForSSH returns the first setting that only ssh can follow, or nil.

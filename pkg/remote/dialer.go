@@ -10,7 +10,9 @@ import (
 
 	"golang.org/x/crypto/ssh"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/once"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Dialer opens connections, one for each host, and is safe for concurrent use.
@@ -24,7 +26,7 @@ type Dialer struct {
 
 	pool pool
 	// unlocked has the keys whose passphrase has been asked for, by path.
-	unlocked memo[ssh.Signer]
+	unlocked once.Map[ssh.Signer]
 	// passwords has the login password of each host that took one, for connecting again.
 	passwords sync.Map
 	// noPasswords is set once the user has declined to give one.
@@ -40,14 +42,6 @@ type Dialer struct {
 	// sudo guards sudoPassword, which is the last one that worked.
 	sudo         sync.Mutex
 	sudoPassword string
-}
-
-// memo makes each value once.
-type memo[T any] struct{ values sync.Map }
-
-func (m *memo[T]) get(key string, produce func() (T, error)) (T, error) {
-	once, _ := m.values.LoadOrStore(key, sync.OnceValues(produce))
-	return once.(func() (T, error))()
 }
 
 // Close ends all connections, and with them all locks.
@@ -76,14 +70,14 @@ func (d *Dialer) Await(ctx context.Context, target Target) (Conn, error) {
 	if err != nil {
 		return nil, err
 	}
-	cause := plan.Failf(Unreachable, "%s does not answer", target.Address).Thenf(plan.RunAgain)
+	cause := plan.Failf(reason.Unreachable, "%s does not answer", target.Address).Thenf(plan.RunAgain)
 	for pause := 100 * time.Millisecond; ; pause = min(2*pause, 3*time.Second) {
 		way, err := d.open(ctx, c.hop, 0)
 		switch {
 		case err == nil && way.answers(ctx):
 			return c, nil
 		case err == nil || ctx.Err() != nil:
-		case plan.ReasonOf(err) == Unreachable && !errors.Is(err, errIncompatible):
+		case plan.ReasonOf(err) == reason.Unreachable && !errors.Is(err, errIncompatible):
 			cause = err
 		default:
 			return nil, err

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // expectedKeys are host keys that replace known_hosts.
@@ -67,6 +68,6 @@ func (e *expectedKeys) check(h *hop, key ssh.PublicKey) error {
 }
 
 func unexpectedHostKey(h *hop, detail string) error {
-	return plan.Failf(reasonHostKeyChanged, "the host key of %s is not the expected one%s", h.address(), detail).
+	return plan.Failf(reason.HostKeyChanged, "the host key of %s is not the expected one%s", h.address(), detail).
 		Thenf("check that the address is still this host's; if it is, someone may be intercepting")
 }

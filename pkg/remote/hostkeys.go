@@ -15,6 +15,7 @@ import (
 	"golang.org/x/crypto/ssh/knownhosts"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // hostKeyCheck decides on a host's key as ssh does, from known_hosts and StrictHostKeyChecking.
@@ -40,7 +41,7 @@ func (d *Dialer) newHostKeyCheck(h *hop) (*hostKeyCheck, error) {
 		content, err := os.ReadFile(file)
 		// ssh passes over any file that it cannot read. One from a flag was surely meant to be read.
 		if err != nil && !errors.Is(err, fs.ErrNotExist) && d.KnownHosts != "" {
-			return nil, plan.Failf(reasonHostKey, "read the known hosts: %w", err).Thenf("check --ssh-known-hosts")
+			return nil, plan.Failf(reason.HostKey, "read the known hosts: %w", err).Thenf("check --ssh-known-hosts")
 		}
 		c.known.add(file, string(content), c.entry)
 		if c.entry != c.name {
@@ -68,11 +69,11 @@ func (c *hostKeyCheck) check(ctx context.Context, shown ssh.PublicKey) error {
 	}
 	key := plainKey(shown)
 	if c.hop.tooShort(key) {
-		return plan.Failf(reasonHostKey, "the host key of %s is shorter than RequiredRSASize: %s", c.entry, describe(key)).
+		return plan.Failf(reason.HostKey, "the host key of %s is shorter than RequiredRSASize: %s", c.entry, describe(key)).
 			Thenf("give the host a longer key")
 	}
 	if file := revokedIn(c.known, shown); file != "" {
-		return plan.Failf(reasonHostKey, "the host key of %s is revoked: %s", c.entry, describe(key)).Thenf("check %s", file)
+		return plan.Failf(reason.HostKey, "the host key of %s is revoked: %s", c.entry, describe(key)).Thenf("check %s", file)
 	}
 	trusted, flaw := c.trusts(c.known, shown)
 	if trusted {
@@ -87,7 +88,7 @@ func (c *hostKeyCheck) check(ctx context.Context, shown ssh.PublicKey) error {
 	}
 	// With StrictHostKeyChecking no, ssh would go on, but send no password. Our scripts carry secrets.
 	if len(c.known.own) > 0 {
-		return plan.Failf(reasonHostKeyChanged, "the host key of %s has changed: it is now %s", c.entry, describe(key)).
+		return plan.Failf(reason.HostKeyChanged, "the host key of %s has changed: it is now %s", c.entry, describe(key)).
 			Thenf("if you reinstalled the host, run `ssh-keygen -R '%s' -f '%s'`; if not, someone may be intercepting",
 				c.entry, c.known.own[0].file)
 	}
@@ -166,7 +167,7 @@ func (c *hostKeyCheck) acceptNew(ctx context.Context, key ssh.PublicKey, flaw er
 }
 
 func unknownHostKey(message string) error {
-	return plan.Failf(reasonHostKeyUnknown, "%s", message).Thenf("compare it with the host's, then add --ssh-accept-new")
+	return plan.Failf(reason.HostKeyUnknown, "%s", message).Thenf("compare it with the host's, then add --ssh-accept-new")
 }
 
 // The values of StrictHostKeyChecking that we follow.

@@ -17,6 +17,7 @@ import (
 	"golang.org/x/crypto/ssh/agent"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // identity is a key or a certificate that can be offered to a host.
@@ -49,7 +50,7 @@ func (k *keyring) identities(ctx context.Context) ([]identity, error) {
 			err = errNotInAgent
 		}
 		if err != nil {
-			return nil, plan.Failf(reasonBadKey, "the key %s: %w", path, err).
+			return nil, plan.Failf(reason.BadKey, "the key %s: %w", path, err).
 				Thenf("check the path, or add the key to the agent with ssh-add")
 		}
 		explicit = append(append(explicit, key), k.certificateBeside(ctx, path)...)
@@ -162,7 +163,7 @@ func (k *keyring) read(ctx context.Context, path string) (identity, error) {
 		key.private = onlyWithSSH(whyAskpass)
 	case k.dialer.canAsk(k.hop):
 		key.private = func() (ssh.Signer, error) {
-			return k.dialer.unlocked.get(path, func() (ssh.Signer, error) { return k.unlock(ctx, path, data) })
+			return k.dialer.unlocked.Get(path, func() (ssh.Signer, error) { return k.unlock(ctx, path, data) })
 		}
 	case runtime.GOOS == "darwin":
 		key.private = onlyWithSSH("the keychain may have the passphrase of " + path)

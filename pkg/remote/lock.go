@@ -13,6 +13,7 @@ import (
 	"al.essio.dev/pkg/shellescape"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // lockDir holds three files. A run holds run.lock while it lives. A change holds step.lock, and
@@ -81,7 +82,7 @@ func Acquire(ctx context.Context, conn Conn, lastRun string) (*Lock, error) {
 	case <-locked:
 		return lock, nil
 	case <-lock.ended:
-		taken := plan.Failf(reasonLocked, "%s", strings.TrimSpace(refusal))
+		taken := plan.Failf(reason.Locked, "%s", strings.TrimSpace(refusal))
 		return nil, cmp.Or(err, taken.Thenf("let that run finish, then %s", plan.RunAgain))
 	case <-ctx.Done():
 		abandon()
@@ -126,7 +127,7 @@ return $status`
 // than a whole one. So it writes to no stream of ours until it has ended.
 func (l *Lock) Change(ctx context.Context, script Script) error {
 	if l.released.Load() {
-		return plan.Failf(reasonLocked, "%s: this run has released the host", script.Name).Thenf(plan.RunAgain)
+		return plan.Failf(reason.Locked, "%s: this run has released the host", script.Name).Thenf(plan.RunAgain)
 	}
 	script.Text = fmt.Sprintf(changeScript, lockDir, l.run, script.Text)
 	_, err := l.conn.Run(ctx, script)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // defaultConnectTimeout applies where ssh_config sets no ConnectTimeout.
@@ -206,8 +207,8 @@ func (l *login) explain(err error, hungUp bool) error {
 	if problem, ok := errors.AsType[*plan.Problem](err); ok {
 		return problem
 	}
-	if reason, ok := errors.AsType[*needsSSH](err); ok {
-		return reason
+	if need, ok := errors.AsType[*needsSSH](err); ok {
+		return need
 	}
 	said := l.said.String()
 	accepted := l.accepted.Load()
@@ -232,7 +233,7 @@ func (l *login) explain(err error, hungUp bool) error {
 
 // unreachable returns the problem of a host that does not answer, with what was said on the way.
 func unreachable(h *hop, cause error, said string) error {
-	return plan.Failf(Unreachable, "connect to %s: %w%s", h, cause, plan.LastLines(said)).
+	return plan.Failf(reason.Unreachable, "connect to %s: %w%s", h, cause, plan.LastLines(said)).
 		Thenf("check that the host is up and that `ssh -p %s %s@%s` works, then %s", h.port, h.user, h.alias, plan.RunAgain)
 }
 

@@ -7,6 +7,7 @@ import (
 	"sync"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // position is how far a stream has got.
@@ -132,7 +133,7 @@ type limitedBuffer struct{ text strings.Builder }
 func (b *limitedBuffer) Write(data []byte) (int, error) {
 	const limit = 4 << 20
 	if b.text.Len()+len(data) > limit {
-		return 0, plan.Failf(reasonOutputTooLarge, "it printed more than %d MiB", limit>>20).
+		return 0, plan.Failf(reason.OutputTooLarge, "it printed more than %d MiB", limit>>20).
 			Thenf("look on the host for the cause, then %s", plan.RunAgain)
 	}
 	return b.text.Write(data)

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 var errClosed = errors.New("the connections have been closed")
@@ -83,7 +84,7 @@ func (p *pool) get(ctx context.Context, name string, isJump bool, connect func()
 }
 
 func (s *slot) refusedLately() bool {
-	return time.Since(s.failedAt) < jumpRefusalMemory && plan.ReasonOf(s.failure) != Unreachable
+	return time.Since(s.failedAt) < jumpRefusalMemory && plan.ReasonOf(s.failure) != reason.Unreachable
 }
 
 // keep notes a transport for close, or closes it if the pool was closed while it connected.

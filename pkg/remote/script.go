@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Script is POSIX shell code. It travels on stdin, so it may hold secrets.
@@ -74,7 +75,7 @@ func (c *conn) Stream(ctx context.Context, script Script, stdout io.Writer) erro
 			said = strings.ReplaceAll(said, secret, "***")
 		}
 	}
-	return plan.Failf(reasonCommandFailed, "%s: exit status %d%s", script.Name, out.status, plan.LastLines(said)).
+	return plan.Failf(reason.CommandFailed, "%s: exit status %d%s", script.Name, out.status, plan.LastLines(said)).
 		Thenf("fix the cause on the host, then %s", plan.RunAgain)
 }
 

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/crypto/ssh"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // loginWithSSH logs in with the user's ssh. accepted is the host's key, if that has been checked already.
@@ -200,11 +201,11 @@ func explainSSH(h *hop, err error, said string, hasExpectedKey bool) error {
 	keyRefused := says("Host key verification failed")
 	switch {
 	case says("REVOKED HOST KEY", "revoked by file", "Bad server host key"):
-		return plan.Failf(reasonHostKey, "ssh refuses the host key of %s%s", h.address(), quoted).Thenf("give the host a new key")
+		return plan.Failf(reason.HostKey, "ssh refuses the host key of %s%s", h.address(), quoted).Thenf("give the host a new key")
 	case keyRefused && hasExpectedKey:
 		return unexpectedHostKey(h, "")
 	case keyRefused && says("HAS CHANGED", "differs from the key for the IP address"):
-		return plan.Failf(reasonHostKeyChanged, "the host key of %s has changed%s", h.address(), quoted).
+		return plan.Failf(reason.HostKeyChanged, "the host key of %s has changed%s", h.address(), quoted).
 			Thenf("if you reinstalled the host, remove the old key with ssh-keygen -R; if not, someone may be intercepting")
 	case keyRefused:
 		return unknownHostKey("the host key of " + h.address() + " is unknown" + quoted)

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // sudoPasswordVariable stands in for the question where there is no terminal.
@@ -113,10 +114,10 @@ func (c *conn) findSudoPassword(ctx context.Context, refusal string) (shell, err
 }
 
 func (c *conn) noSudo(said string) *plan.Problem {
-	return plan.Failf(reasonNoSudo, "the user %s cannot use sudo%s", c.user, plan.LastLines(said))
+	return plan.Failf(reason.NoSudo, "the user %s cannot use sudo%s", c.user, plan.LastLines(said))
 }
 
 func (c *conn) noShell(said string) error {
-	return plan.Failf(reasonNoShell, "the user %s gets no shell%s", c.user, plan.LastLines(said)).
+	return plan.Failf(reason.NoShell, "the user %s gets no shell%s", c.user, plan.LastLines(said)).
 		Thenf("log in by hand to see why, as for an expired password, or give another user")
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/homedir"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Target says how to reach a host. What it leaves out comes from ssh_config. Clusters store it.
@@ -88,7 +89,7 @@ func (t Target) destination() (destination, error) {
 }
 
 func (t Target) invalid(login string) error {
-	return plan.Failf(reasonInvalidHost, "%.80q, with the user %.40q, is not [USER@]HOST[:PORT]", t.Address, login).
+	return plan.Failf(reason.InvalidHost, "%.80q, with the user %.40q, is not [USER@]HOST[:PORT]", t.Address, login).
 		Thenf("check the address")
 }
 

@@ -11,6 +11,7 @@ import (
 	"golang.org/x/term"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 var errCancelled = errors.New("cancelled; nothing was changed")
@@ -59,7 +60,7 @@ func (r *Reporter) readLine() string {
 
 func (r *Reporter) ask(ctx context.Context, prompt string, read func() string) (string, error) {
 	if !r.CanAsk() {
-		return "", plan.Failf("NotConfirmed", "nothing was changed: there is no terminal to ask on").
+		return "", plan.Failf(reason.NotConfirmed, "nothing was changed: there is no terminal to ask on").
 			Thenf("add --yes to go ahead, or --dry-run=client to only see the plan")
 	}
 	r.mu.Lock()

@@ -4,8 +4,8 @@ import (
 	"fmt"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/fleet"
-	"github.com/kubectl-machines/kubectl-machines/pkg/migrate"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // machines returns the parts for Machines and for their migrations.
@@ -16,10 +16,10 @@ func machines(found *fleet.Fleet, err error) (Part, Part) {
 		all.warnings = append(all.warnings, item.Warnings...)
 		for _, problem := range item.Problems {
 			switch problem.Reason {
-			case migrate.ReasonHeld, migrate.ReasonPaused:
+			case reason.Held, reason.Paused:
 				migrations.faults = append(migrations.faults, problem)
-			case fleet.ReasonNotReady: // The part for Nodes has it.
-			case fleet.ReasonMachinesMissing:
+			case reason.NotReady: // The part for Nodes has it.
+			case reason.MachinesMissing:
 				missing += item.Replicas.Wanted - item.Replicas.Current
 				all.faults = append(all.faults, problem)
 			default:

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/apis/kcp"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bind/rules"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // These hooks give early feedback. They cannot decide a race: creating the CRD does.
@@ -38,7 +39,7 @@ func (s *server) admitBinding(ctx context.Context, r review[record]) (admission.
 	return refuseConflicts(conflicts, err)
 }
 
-// admitExport refuses only the conflicts that the update brings, so that an old one can be mended.
+// admitExport refuses only the conflicts that the update brings, so that an old one can be fixed.
 func (s *server) admitExport(ctx context.Context, r review[record]) (admission.Response, error) {
 	if r.old == nil {
 		return admission.Allowed(""), nil
@@ -100,7 +101,7 @@ func (s *server) conflicts(ctx context.Context, binding, export *record) ([]rule
 	for _, group := range groupsOf(export) {
 		// A binding that waits for its first sync has asked first, unless it has already lost.
 		inGroup, err := s.existing(ctx, group, func(other *record) bool {
-			return other.Name != binding.Name && other.Status.Conditions.Get(kcp.BindingUpToDate).Reason != "NamingConflicts"
+			return other.Name != binding.Name && other.Status.Conditions.Get(kcp.BindingUpToDate).Reason != reason.NamingConflicts
 		})
 		if err != nil {
 			return nil, err

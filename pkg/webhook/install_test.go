@@ -77,7 +77,7 @@ func TestABadCertificateIsReplaced(t *testing.T) {
 		})
 	}
 	spoil()
-	answered() // A running server mends it alone.
+	answered() // A running server fixes it alone.
 
 	c.server.Stop()
 	spoil()

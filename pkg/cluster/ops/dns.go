@@ -64,7 +64,7 @@ func (a *apply) planDNSSpread(needs ...*plan.Task) {
 		return
 	}
 	a.plan.Add("Spread DNS", &plan.Task{
-		Step:  plan.Step{Target: bundle.TargetOf(coreDNS()), Action: plan.Update, Detail: "if its pods are all on one Node, move one of them"},
+		Step:  plan.Step{Target: kube.TargetOf(coreDNS()), Action: plan.Update, Detail: "if its pods are all on one Node, move one of them"},
 		Needs: plan.NonNil(needs...),
 		Do:    func(ctx context.Context) error { return spreadDNS(ctx, a.session.API()) },
 	})

@@ -29,7 +29,7 @@ func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
 	}
 	if a.state.Phase.IsNew() || a.seen.dns.fault != nil {
 		dns = &plan.Task{
-			Step:  plan.Step{Target: bundle.TargetOf(coreDNS()), Action: plan.Wait},
+			Step:  plan.Step{Target: kube.TargetOf(coreDNS()), Action: plan.Wait},
 			Needs: plan.NonNil(initialized),
 			Do:    func(ctx context.Context) error { return bundle.Await(ctx, a.session.API(), coreDNS()) },
 		}

@@ -12,6 +12,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 )
 
 func newList(env *cli.Env) *cobra.Command {
@@ -67,7 +68,7 @@ The exit status is 0 if nothing differs, 1 if something does, and 2 on an error.
 			return err
 		}
 		for _, d := range differences {
-			target := bundle.TargetOf(cmp.Or(d.Live, d.Wanted))
+			target := kube.TargetOf(cmp.Or(d.Live, d.Wanted))
 			live, wanted := bundle.Masked(d.Live, d.Wanted)
 			before, liveErr := bundle.YAML(live)
 			after, wantedErr := bundle.YAML(wanted)

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 var (
@@ -49,7 +50,7 @@ func (f *providerFlags) configFlags(contextName string) *genericclioptions.Confi
 func (f *providerFlags) contextFor(alias, hint string) (string, error) {
 	config, err := f.configFlags("").ToRawKubeConfigLoader().RawConfig()
 	if err != nil {
-		return "", plan.Failf("NoKubeconfig", "read the kubeconfig: %w", err).Thenf("check --provider-kubeconfig")
+		return "", plan.Failf(reason.NoKubeconfig, "read the kubeconfig: %w", err).Thenf("check --provider-kubeconfig")
 	}
 	candidates := []string{alias, hint}
 	if f.context != "" {
@@ -66,7 +67,7 @@ func (f *providerFlags) contextFor(alias, hint string) (string, error) {
 	if len(config.Contexts) > 0 {
 		cause += fmt.Sprintf("; the nearest is %q", manifest.Nearest(candidates[0], slices.Collect(maps.Keys(config.Contexts))))
 	}
-	return "", plan.Failf("NoProvider", "%s", cause).Thenf("name the provider's with --provider-context or --provider-kubeconfig")
+	return "", plan.Failf(reason.NoProvider, "%s", cause).Thenf("name the provider's with --provider-context or --provider-kubeconfig")
 }
 
 func (f *providerFlags) connect(ctx context.Context, alias, hint string) (*kube.Client, string, error) {
@@ -76,7 +77,7 @@ func (f *providerFlags) connect(ctx context.Context, alias, hint string) (*kube.
 	}
 	cluster, err := f.env.ConnectTo(ctx, f.configFlags(name))
 	if err != nil {
-		return nil, "", plan.Failf("Unreachable", "%w", err).Thenf("check that `kubectl --context %s version` works, or give --provider-context", name)
+		return nil, "", plan.Failf(reason.Unreachable, "%w", err).Thenf("check that `kubectl --context %s version` works, or give --provider-context", name)
 	}
 	f.env.Report.Note(fmt.Sprintf("The provider %s is %s.", alias, cluster.Name))
 	return cluster.Client, name, nil

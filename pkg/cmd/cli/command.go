@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Exit ends a command that has said all there is to say, with this status.
@@ -36,7 +37,7 @@ func FailureStatus(command *cobra.Command, args []string) int {
 
 // UsageError points from a mistake on the command line to the help.
 func UsageError(command *cobra.Command, err error) error {
-	return plan.Failf("Usage", "%w", err).Thenf("see `%s --help`", command.CommandPath())
+	return plan.Failf(reason.Usage, "%w", err).Thenf("see `%s --help`", command.CommandPath())
 }
 
 // ExplainArguments replaces cobra's counts of arguments with the line of usage, for all commands.

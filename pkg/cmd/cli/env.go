@@ -13,6 +13,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 )
 
@@ -52,7 +53,7 @@ func (e *Env) ConnectTo(ctx context.Context, flags *genericclioptions.ConfigFlag
 	contextName := cmp.Or(*flags.Context, raw.CurrentContext)
 	config, err := flags.ToRESTConfig()
 	if clientcmd.IsEmptyConfig(err) || (err == nil && contextName == "" && *flags.APIServer == "" && config.Host == clientcmd.ClusterDefaults.Server) {
-		return nil, plan.Failf("NoKubeconfig", "%w", ErrNoContext).Thenf("set KUBECONFIG, or give --kubeconfig or --context")
+		return nil, plan.Failf(reason.NoKubeconfig, "%w", ErrNoContext).Thenf("set KUBECONFIG, or give --kubeconfig or --context")
 	}
 	if err != nil {
 		return nil, badKubeconfig(err)
@@ -69,5 +70,5 @@ func (e *Env) ConnectTo(ctx context.Context, flags *genericclioptions.ConfigFlag
 }
 
 func badKubeconfig(err error) error {
-	return plan.Failf("NoKubeconfig", "read the kubeconfig: %w", err).Thenf("check it with `kubectl config get-contexts`")
+	return plan.Failf(reason.NoKubeconfig, "read the kubeconfig: %w", err).Thenf("check it with `kubectl config get-contexts`")
 }

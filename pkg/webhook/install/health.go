@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	"github.com/kubectl-machines/kubectl-machines/pkg/webhook/certs"
 )
 
@@ -51,23 +52,23 @@ func Inspect(ctx context.Context, client *kube.Client) (Health, error) {
 		return health, err
 	}
 	const repair = "run `kubectl machines webhook install` with the same image"
-	fault := func(reason, format string, args ...any) {
-		health.Faults.Add(plan.Failf(reason, format, args...).Thenf(repair))
+	fault := func(code, format string, args ...any) {
+		health.Faults.Add(plan.Failf(code, format, args...).Thenf(repair))
 	}
 	ownCertificate := !hasCertDir(changes[0].Live)
 	switch pair, err := store.Serving(time.Now()); {
 	case !ownCertificate:
 	case err != nil:
-		fault("BadCertificate", "the certificate in Secret %s/%s is bad: %w", certs.Namespace, certs.Name, err)
+		fault(reason.BadCertificate, "the certificate in Secret %s/%s is bad: %w", certs.Namespace, certs.Name, err)
 	default:
 		health.Expires = pair.Leaf.NotAfter
 	}
 	for _, change := range changes {
-		switch target := bundle.TargetOf(change.Wanted); {
+		switch target := kube.TargetOf(change.Wanted); {
 		case change.Live == nil:
-			fault("Missing", "%s is missing", target)
+			fault(reason.Missing, "%s is missing", target)
 		case isHooks(change.Live) && ownCertificate && !trusts(change.Live, store):
-			fault("BadCertificate", "%s does not trust the certificate", target)
+			fault(reason.BadCertificate, "%s does not trust the certificate", target)
 		case !isHooks(change.Live):
 			health.Faults.Add(bundle.Fault(ctx, client, change.Live, repair))
 		}

@@ -17,6 +17,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	"github.com/kubectl-machines/kubectl-machines/pkg/webhook/certs"
 )
 
@@ -180,7 +181,7 @@ func await(ctx context.Context, client *kube.Client, deployment *kube.Object, ar
 		expired := round.Err() != nil
 		cancel()
 		if err != nil && archive != "" && strings.Contains(err.Error(), "ErrImageNeverPull") {
-			return plan.Failf("ImageNotLoaded", "%w", err).
+			return plan.Failf(reason.ImageNotLoaded, "%w", err).
 				Thenf("load it on every node with `ctr -n k8s.io images import %[1]s`, or on kind with `kind load image-archive %[1]s`, then %s", archive, plan.RunAgain)
 		}
 		if err == nil || !expired || ctx.Err() != nil {
