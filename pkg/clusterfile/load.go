@@ -3,7 +3,6 @@ package clusterfile
 import (
 	"cmp"
 	"io"
-	"os"
 	"path/filepath"
 	"strings"
 

@@ -26,7 +26,7 @@ func ReadBackups(paths []string, stdin io.Reader, rules machine.Rules) (*Archive
 		live:       map[plan.Target]types.UID{},
 	}
 	var problems plan.Problems
-	for _, path := range manifest.Expand(paths, false) {
+	for _, path := range (manifest.Selection{Roots: paths}).Paths() {
 		file, err := manifest.Read(path, stdin)
 		if err == nil {
 			reader := backupReader{archive: archive, name: file.Name, assumed: &rules}
@@ -132,7 +132,7 @@ func (r *backupReader) readObjects(document manifest.Document) error {
 	if err != nil {
 		return err
 	}
-	for _, item := range tree.Items {
+	for item := range tree.Items() {
 		r.objects++
 		object := &kube.Object{Object: item.Object}
 		ours := !machine.KindOf(item.Object).Empty() || object.GetKind() == "Node" || object.GetName() == legacyCRD

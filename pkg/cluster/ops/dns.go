@@ -9,6 +9,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/klog/v2"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
@@ -92,7 +93,10 @@ func crowdedDNSPod(pods []*corev1.Pod, nodes node.List) *corev1.Pod {
 // takes reports whether the scheduler may put the pod on the Node, as far as its state, taints and labels go.
 func takes(n *corev1.Node, pod *corev1.Pod) bool {
 	repels := func(taint corev1.Taint) bool {
-		return !slices.ContainsFunc(pod.Spec.Tolerations, func(toleration corev1.Toleration) bool { return toleration.ToleratesTaint(&taint) })
+		tolerates := func(toleration corev1.Toleration) bool {
+			return toleration.ToleratesTaint(klog.Logger{}, &taint, false)
+		}
+		return !slices.ContainsFunc(pod.Spec.Tolerations, tolerates)
 	}
 	selected := labels.SelectorFromSet(pod.Spec.NodeSelector).Matches(labels.Set(n.Labels))
 	return selected && !n.Spec.Unschedulable && node.TakesNoPods(n) == "" && !slices.ContainsFunc(n.Spec.Taints, repels)

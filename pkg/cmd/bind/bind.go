@@ -86,7 +86,7 @@ func (r *run) reportAbsent(cluster *cli.Cluster, absent *bind.NoBindingError) er
 	} else if err := out.Object(r.change.Output, report.NewDocument(r.change.DryRun, []plan.Result{result})); err != nil {
 		return err
 	}
-	if r.change.Word != "" {
+	if r.change.ConfirmPhrase != "" {
 		out.Warn("the CRDs of a binding that was removed without --delete-data stay; to delete them, bind it again first")
 	}
 	others := "It has no bindings."

@@ -165,7 +165,7 @@ func newRemove(env *cli.Env) *cobra.Command {
 			return err
 		}
 		if *deleteData {
-			r.change.Word = names[0]
+			r.change.ConfirmPhrase = names[0]
 		}
 		return r.apply(command.Context(), func(client *kube.Client) (*plan.Plan, error) {
 			return bind.Remove(command.Context(), client, names[0], *deleteData, r.options)
