@@ -83,7 +83,9 @@ func TestNoSecretIsShown(t *testing.T) {
 		masked, _ := bundle.Masked(live, nil)
 		change := &bundle.Change{Live: live, Result: deploymentOf(corev1.PodSpec{Containers: []corev1.Container{{}}})}
 		encoded, err := bundle.YAML(masked)
-		testenv.Must(t, err)
+		if err != nil {
+			t.Fatal(err)
+		}
 		text := string(encoded) + strings.Join(change.Undone(), "\n")
 		if strings.Contains(text, "hunter2") || !strings.Contains(text, "***") {
 			t.Fatalf("not masked:\n%s", text)

@@ -18,7 +18,7 @@ func TestMain(m *testing.M) { suite.Main(m) }
 func TestWhatNeedsNoKubeconfig(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                                "kubectl machines COMMAND",
-		"migrate --help":                  "kubectl machines migrate [NAME...]",
+		"migrate --help":                  "kubectl machines migrate [NAME... | --undo BACKUP...]",
 		"options":                         "--context",
 		"--version":                       "version v",
 		"version":                         "kubectl-machines v",

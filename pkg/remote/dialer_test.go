@@ -238,7 +238,7 @@ func TestClosingEndsOurSSHButNotTheUsers(t *testing.T) {
 	s.reaches(d, s.target())
 	conn := s.reaches(d, remote.Target{Address: other.Address})
 	d.Close()
-	testenv.Must(t, apiserver.Poll(t.Context(), func() (bool, error) { return strings.Contains(other.Log(), "Transferred"), nil }))
+	testenv.Must(t, apiserver.Poll(t.Context(), func() (bool, error) { return strings.Contains(other.Log(), "Disconnected from"), nil }))
 	left, err := filepath.Glob(filepath.Join(os.TempDir(), "*"))
 	testenv.Must(t, err)
 	testenv.Equal(t, "temporary files", left, nil)

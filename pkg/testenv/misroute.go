@@ -18,6 +18,7 @@ type Trial struct {
 // MisrouteEachRequest runs a command again and again, and answers its first, second and each later request with a proxy's 404.
 // A run that exits with 0 has to be at the end state, and so has the rerun of any other.
 func MisrouteEachRequest(t *testing.T, newTrial func(*testing.T) Trial) {
+	Slow(t)
 	failures := 0
 	for n, reached := int32(1), true; reached; n++ {
 		t.Run(fmt.Sprint("request ", n), func(t *testing.T) {
