@@ -58,7 +58,7 @@ func TestBareHostsAreSetUpAndUpgraded(t *testing.T) {
 
 		u.writeOfflineCluster("1.34.3", hosts...)
 		u.Interrupt(upgrade, said("node2: kubeadm upgrade"), func() { u.TryOn("node2", "pkill -9 kubeadm") })
-		testenv.Contains(t, u.Try("machines status").Exits(1).Stdout, "Node node2: an upgrade or a removal has left it cordoned")
+		testenv.Contains(t, u.Try("machines status").Exits(1).Stdout, "Node node2: an upgrade has left it cordoned")
 		u.On("node1", "test -s /var/lib/kubectl-machines/backups/*/etcd.db -a -s /var/lib/kubectl-machines/backups/*/encryption/config.yaml")
 		for range 2 {
 			u.Change(upgrade+" --timeout=60s").Exits(1).Has("Host node3 failed DrainBlocked").Says("PodDisruptionBudget strict", "pod default/pinned-")

@@ -39,6 +39,7 @@ func TestBreakingUpgradesAreRefused(t *testing.T) {
 		".spec.colour: the field is removed": "size: {type: integer}",
 		".spec.size: the type changes":       "size: {type: string}, colour: {type: string}",
 	} {
+		c.publish("parts", c.crd("widgets"))
 		c.publish("parts", versions(c.crd("widgets"), fields, "v1"), c.crd("gadgets")).Says(cause)
 		c.behind("parts", "ExportChanged", args("sync --allow-stricter"), cause).Has("APIBinding parts failed BreakingChange")
 	}

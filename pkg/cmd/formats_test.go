@@ -35,8 +35,8 @@ func marks(e *testenv.Env, objects ...*apiserver.Object) string {
 	return text.String()
 }
 
-// A release reads the marks that it writes. If this test fails, the old ones need a migration, and a test of it.
-func TestMarksAndBackupsAreAsInTheFirstRelease(t *testing.T) {
+// Later releases have to read what this one writes. If this test fails, keep the old form readable, and add a test of that.
+func TestMarksAndBackupsKeepTheirFormat(t *testing.T) {
 	e, provider := suite.New(t), suite.Named(t, "provider")
 	crds, err := mc.CRDs()
 	testenv.Must(t, err)

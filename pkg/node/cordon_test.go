@@ -46,7 +46,10 @@ func TestOnlyOurOwnCordonIsLifted(t *testing.T) {
 		{"first-release uncordon cordon", false, false},
 		{"upgrade uncordon upgrade", true, true},
 	} {
-		object := e.Create(testenv.Node(strings.ReplaceAll(c.history, " ", "."), "192.0.2.1"))
+		// The API server tracks managers only on an object that was created with a field, as a kubelet's Node is.
+		object := testenv.Node(strings.ReplaceAll(c.history, " ", "."), "192.0.2.1")
+		object.SetLabels(map[string]string{corev1.LabelOSStable: "linux"})
+		e.Create(object)
 		live := func() *corev1.Node { return testenv.As[corev1.Node](t, e.Get(object)) }
 		for step := range strings.FieldsSeq(c.history) {
 			steps[step](object.GetName())

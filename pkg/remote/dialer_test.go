@@ -228,6 +228,14 @@ func TestWithoutOpenSSHsClient(t *testing.T) {
 	s.fails(dialer(), target, invalid, "install OpenSSH's client")
 }
 
+// OpenSSH 9.2 would append to the unfinished line, and so break both entries.
+func TestANewHostKeyGetsALineOfItsOwn(t *testing.T) {
+	s := newSetup(t)
+	knownAs("other OTHER", "StrictHostKeyChecking accept-new")(s)
+	s.reaches(s.dialer(), s.target())
+	testenv.Contains(t, s.knownNow(), s.known+"\n"+s.server.Name()+" ")
+}
+
 func TestClosingEndsOurSSHButNotTheUsers(t *testing.T) {
 	s := newSetup(t)
 	t.Setenv("TMPDIR", t.TempDir())

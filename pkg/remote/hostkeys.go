@@ -86,6 +86,9 @@ func (c *hostKeyCheck) check(ctx context.Context, shown ssh.PublicKey) error {
 	if (certified || listed) && revokedIn(c.onAnyPort, shown) == "" {
 		return nil
 	}
+	if c.certifiedByPattern(shown) {
+		return &needsSSH{why: "the host's certificate names it by a wildcard"}
+	}
 	// With StrictHostKeyChecking no, ssh would go on, but send no password. Our scripts carry secrets.
 	if len(c.known.own) > 0 {
 		return plan.Failf(reason.HostKeyChanged, "the host key of %s has changed: it is now %s", c.entry, describe(key)).
@@ -125,14 +128,18 @@ func (c *hostKeyCheck) checkCertificate(certificate *ssh.Certificate) error {
 	if algorithm := certificate.Signature.Format; !c.hop.permits("casignaturealgorithms", algorithm) {
 		return fmt.Errorf("CASignatureAlgorithms does not have %s", algorithm)
 	}
-	// The library compares principals letter by letter, while ssh takes them as patterns.
-	principal := c.name
-	for _, pattern := range certificate.ValidPrincipals {
-		if matches(pattern, c.name) {
-			principal = pattern
-		}
+	return new(ssh.CertChecker).CheckCert(c.name, certificate)
+}
+
+// certifiedByPattern reports whether a known authority has named the host only by a wildcard.
+// Some releases of OpenSSH accept that, and others do not.
+func (c *hostKeyCheck) certifiedByPattern(shown ssh.PublicKey) bool {
+	certificate, ok := shown.(*ssh.Certificate)
+	if !ok || slices.Contains(certificate.ValidPrincipals, c.name) {
+		return false
 	}
-	return new(ssh.CertChecker).CheckCert(principal, certificate)
+	known := find(slices.Concat(c.known.authorities, c.onAnyPort.authorities), certificate.SignatureKey) != ""
+	return known && slices.ContainsFunc(certificate.ValidPrincipals, func(pattern string) bool { return matches(pattern, c.name) })
 }
 
 // acceptNew decides on the key of a host that is not known.

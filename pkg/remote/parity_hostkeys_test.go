@@ -32,7 +32,6 @@ func knownHostsCases() []parityCase {
 		{name: "an unknown host", want: unknownKey, prepare: knownAs("")},
 		{name: "an unknown host, strictly", want: unknownKey, prepare: knownAs("", "StrictHostKeyChecking yes")},
 		{name: "accept-new", want: works, prepare: knownAs("", acceptNew)},
-		{name: "accept-new after an unfinished line", want: works, prepare: knownAs("other OTHER", acceptNew)},
 		{name: "accept-new with HashKnownHosts", want: works, prepare: knownAs("", acceptNew, "HashKnownHosts yes")},
 		{name: "accept-new and a changed key", want: changedKey, prepare: knownAs("NAME OTHER\n", acceptNew)},
 		{name: "no checking", want: works, prepare: knownAs("", "StrictHostKeyChecking no")},
@@ -44,7 +43,7 @@ func knownHostsCases() []parityCase {
 		{name: "a hashed name and a changed key", want: changedKey, prepare: knownAs("HASHED OTHER\n")},
 		{name: "a list of names", want: works, prepare: knownAs("other,NAME,third KEY a comment\n")},
 		{name: "wildcards", want: works, prepare: knownAs("[127.?.*]:* KEY\n")},
-		{name: "a negated name", want: unknownKey, prepare: knownAs("*,!NAME KEY\n")},
+		{name: "a negated name", want: unknownKey, prepare: knownAs("[*]:*,!NAME KEY\n")},
 		{name: "the name without its port", want: works, prepare: knownAs("127.0.0.1 KEY\n")},
 		{name: "another key without the port", want: unknownKey, prepare: knownAs("127.0.0.1 OTHER\n")},
 		{name: "the right key only without the port", want: changedKey, prepare: knownAs("127.0.0.1 KEY\nNAME OTHER\n")},
@@ -121,7 +120,7 @@ func hostCertificateCases() []parityCase {
 			s.certifyHost("-n", "pet")
 			s.set("HostKeyAlias pet")
 		}},
-		{name: "a host certificate with a wildcard", want: works, prepare: func(s *setup) { s.certifyHost("-n", "127.*") }},
+		{name: "a host certificate with a wildcard", want: byRelease, viaSSH: true, prepare: func(s *setup) { s.certifyHost("-n", "127.*") }},
 		{name: "a host certificate for another name", want: unknownKey, says: "certificate", prepare: func(s *setup) {
 			s.certifyHost("-n", "other")
 		}},

@@ -27,6 +27,8 @@ const (
 	refused     = "LoginRefused"
 	unreachable = "Unreachable"
 	invalid     = "InvalidHost"
+	// byRelease stands for whichever outcome the installed OpenSSH has.
+	byRelease = ""
 )
 
 // parityCase is a set-up, and the outcome that OpenSSH and the plugin both have with it.
@@ -73,7 +75,8 @@ func TestParity(t *testing.T) {
 }
 
 func (c parityCase) compare(s *setup) {
-	c.checkOpenSSH(s, s.openSSH())
+	leftToSSH := c.want == byRelease
+	c.want = c.checkOpenSSH(s, s.openSSH())
 	recorded := withoutHashes(s.knownNow())
 	check := func() {
 		logins, connections := s.server.Logins(), s.server.Connections()
@@ -83,7 +86,7 @@ func (c parityCase) compare(s *setup) {
 			wantLogins = 1
 		}
 		testenv.Equal(s, "logins", s.server.Logins()-logins, wantLogins)
-		if strings.HasPrefix(outcome, "HostKey") && s.server.Connections()-connections > 1 {
+		if strings.HasPrefix(outcome, "HostKey") && !leftToSSH && s.server.Connections()-connections > 1 {
 			s.Error("the plugin has connected again after a refused host key")
 		}
 		if c.differs == "" {
@@ -120,15 +123,16 @@ func (s *setup) openSSH(options ...string) *exec.Cmd {
 	return ssh
 }
 
-func (c parityCase) checkOpenSSH(s *setup, ssh *exec.Cmd) {
+func (c parityCase) checkOpenSSH(s *setup, ssh *exec.Cmd) (outcome string) {
 	said, err := ssh.CombinedOutput()
 	got := works
 	if err != nil {
 		got = refusalOf(string(said))
 	}
-	if got != c.want {
+	if got != c.want && c.want != byRelease {
 		s.Errorf("ssh: %s, want %s\n%s\nThe server:\n%s", got, c.want, said, s.server.Log())
 	}
+	return got
 }
 
 func refusalOf(said string) string {

@@ -1,3 +1,5 @@
+# To go back, give this file to kubectl machines migrate --undo. Do not apply it: that replaces machines.
+# Migration: {"legacy":true,"providerSpec":true,"location":true}
 ---
 apiVersion: cluster.k8s.io/v1alpha1
 kind: MachineDeployment
@@ -79,3 +81,4 @@ spec:
           operatingSystemSpec: {}
       versions:
         kubelet: 1.34.3
+# End of the backup.
