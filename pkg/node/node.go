@@ -95,7 +95,12 @@ func HasAddress(node *corev1.Node, address string) bool {
 // Delete deletes that very Node, and not a later one of the same name.
 func Delete(ctx context.Context, client *kube.Client, node *corev1.Node) error {
 	options := metav1.DeleteOptions{Preconditions: metav1.NewUIDPreconditions(string(node.UID))}
-	return kube.RetryTransient(ctx, func(ctx context.Context) error { return client.Nodes().Delete(ctx, node, options) })
+	return kube.RetryTransient(ctx, func(ctx context.Context) error {
+		if err := deleteNetworkPods(ctx, client, node.Name); err != nil {
+			return err
+		}
+		return client.Nodes().Delete(ctx, node, options)
+	})
 }
 
 // edit patches a Node as it is now. build may return nil for no change.

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -74,17 +75,37 @@ func condition(node *corev1.Node, wanted corev1.NodeConditionType) corev1.NodeCo
 // NetworkPodTrouble says what holds back the CNI's pod or kube-proxy on a Node, and is empty if nothing does.
 // The Node itself is ready as soon as the CNI's config is there, even if its agent then crashes.
 func NetworkPodTrouble(ctx context.Context, client *kube.Client, name string) string {
-	pods, err := client.Pods().Where(fields.OneTermEqualSelector("spec.nodeName", name)).List(ctx, "", "")
+	pods, err := networkPods(ctx, client, name)
 	if err != nil {
 		return err.Error()
 	}
 	for _, pod := range pods {
-		trouble := bundle.PodTrouble(pod)
-		if trouble != "" && isNetworkPod(pod) {
+		if trouble := bundle.PodTrouble(pod); trouble != "" {
 			return fmt.Sprintf("pod %s/%s: %s", pod.Namespace, pod.Name, trouble)
 		}
 	}
 	return ""
+}
+
+// deleteNetworkPods deletes those of a Node that is about to go. Kubernetes would take up to a minute,
+// and a host that joins under the same name meanwhile would seem to run them already.
+func deleteNetworkPods(ctx context.Context, client *kube.Client, name string) error {
+	pods, err := networkPods(ctx, client, name)
+	if err != nil {
+		return err
+	}
+	atOnce := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{}}
+	for _, pod := range pods {
+		if err := client.Pods().Delete(ctx, pod, atOnce); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func networkPods(ctx context.Context, client *kube.Client, name string) ([]*corev1.Pod, error) {
+	pods, err := client.Pods().Where(fields.OneTermEqualSelector("spec.nodeName", name)).List(ctx, "", "")
+	return slices.DeleteFunc(pods, func(pod *corev1.Pod) bool { return !isNetworkPod(pod) }), err
 }
 
 func isNetworkPod(pod *corev1.Pod) bool {
