@@ -64,9 +64,10 @@ func TestAClusterOfTheOldRelease(t *testing.T) {
 		u.Settled(apply)
 	})
 
-	u.Step("its worker is known when the control plane is gone", func(*testing.T) {
+	u.Step("its worker is known when the control plane is gone", func(t *testing.T) {
 		u.Lab("rm", "node1")
-		u.refused(apply, "node2", "node2: Joined", "Do not reset node2")
+		u.refused(apply, "node2", "Do not reset node2")
+		testenv.Equal(t, "the worker", u.status(1).Hosts[1].State, "Joined")
 		u.Lab("up", "2")
 		u.refused(apply, "node1 node2", "the control plane of the cluster lab is gone", "restore a snapshot")
 	})
