@@ -113,7 +113,7 @@ func TestWrongTargetIsNamed(t *testing.T) {
 	c := newCluster(t)
 	c.Create(mc.Machine("a"))
 
-	c.Apply("migrate", "-n", "kube-sytem").Exits(0).Says(`found no Machine, MachineSet or MachineDeployment in the namespace "kube-sytem"`)
+	c.Apply("migrate", "-n", "kube-sys").Exits(0).Says(`found no Machine, MachineSet or MachineDeployment in the namespace "kube-sys"`)
 	c.Apply("migrate", "-l", "team=bd").Exits(0).Says(`with the labels "team=bd" in any namespace`)
 	testenv.Lacks(t, c.Apply("migrate").Exits(0).Stderr+c.Apply("migrate").Exits(0).Stderr, "found no")
 }

@@ -394,11 +394,12 @@ func TestFilesThatAreNoWholeBackup(t *testing.T) {
 	c.migrate().Exits(0)
 	backup := c.backups()[0]
 	text := testenv.ReadFile(t, backup)
+	firstPart, _, _ := strings.Cut(text, "-dc3")
 	c.Proxy.Reset()
 
 	for content, complaint := range map[string]string{
 		"":                                      "holds no objects",
-		text[:strings.Index(text, "-dc3")]:      "is cut short",
+		firstPart:                               "is cut short",
 		strings.Replace(text, `{"`, `{`, 1):     "is damaged",
 		"a: [":                                  "bad.yaml:1",
 		"{apiVersion: v1, kind: Secret}":        "bad.yaml:1: this is not an object that a migration has saved",

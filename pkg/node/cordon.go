@@ -34,7 +34,7 @@ func LeftCordoned(node *corev1.Node) bool {
 	}
 	ours := true
 	for _, entry := range node.ManagedFields {
-		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.Raw, []byte(`"f:unschedulable"`)) {
+		if entry.FieldsV1 == nil || !bytes.Contains(entry.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`)) {
 			continue
 		}
 		if entry.Manager == kube.FieldManager {

@@ -143,7 +143,7 @@ func TestList(t *testing.T) {
 	testenv.Equal(t, "a deployment's label", rows(list("-l", "team=front")), want[2:])
 	testenv.Equal(t, "a Machine's label", rows(list("-l", "canary")), []string{want[2], want[4]})
 	testenv.Contains(t, rows(list("-o", "wide"))[3], "hetzner web-1 192.0.2.1")
-	list("-n", "kube-sytem", "-l", "a=b").Says("found with the labels a=b in namespace kube-sytem")
+	list("-n", "kube-sys", "-l", "a=b").Says("found with the labels a=b in namespace kube-sys")
 	c.Run("list", "-l", "a in").Exits(1).Says("--selector", "next: ")
 	testenv.Contains(t, c.Run("list").Exits(0).Stdout, "NAMESPACE", "Machine kube-system/alone: its Node takes no pods: gone")
 	testenv.Contains(t, c.Run("__complete", "list", "-o", "w").Stdout, "wide\n")
