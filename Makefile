@@ -7,10 +7,11 @@ export RAPID_NOFAILFILE := true
 
 PREFIX ?= $(HOME)/.local
 BENCH ?= .
+CONCURRENT := ./pkg/plan ./pkg/remote ./pkg/host ./pkg/hetzner ./pkg/cmd/cluster
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS := -s -w $(if $(VERSION),-X github.com/kubectl-machines/kubectl-machines/pkg/cmd.version=$(VERSION))
 
-.PHONY: help build install image demo test lint docs bench e2e e2e-full dist krew-install check-pins
+.PHONY: help build install image demo test test-race lint docs bench e2e e2e-full dist krew-install check-pins
 PLATFORMS ?= linux/amd64,linux/arm64,darwin/amd64,darwin/arm64,windows/amd64,windows/arm64
 RELEASES ?= https://github.com/kubectl-machines/kubectl-machines/releases/download
 
@@ -38,6 +39,9 @@ demo: build ## Show the plugin at work on a local control plane; KEEP=1 leaves t
 test: ## Run the tests, on a real etcd and kube-apiserver
 	@sh hack/assets.sh > /dev/null
 	go test -count=1 -timeout 30m ./...
+
+test-race: ## Run the quick tests of the concurrent packages with the race detector, which needs a C compiler
+	CGO_ENABLED=1 go test -race -short -count=1 -run '$(RUN)' $(CONCURRENT)
 
 lint: bin/golangci-lint ## Run go vet and golangci-lint on all code
 	go vet -tags e2e ./...

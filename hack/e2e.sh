@@ -44,6 +44,6 @@ fi
 has_lab || { echo "This needs Docker and internet, or the lab, as e2e/lab/README.md says." >&2 && exit 1; }
 trap '"$lab" down' EXIT
 "$lab" build
-[[ $mode == bench ]] || build_old_release
+[[ $mode != full ]] || build_old_release
 go mod download # There is no way out of the lab.
 go_test -exec "'$lab' exec" "${flags[@]}" "${packages[@]}"

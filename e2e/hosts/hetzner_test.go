@@ -23,6 +23,7 @@ func (u user) isInitialized(cloud *lab.Hetzner, n int) {
 }
 
 func TestAClusterOnAHetznerNetwork(t *testing.T) {
+	slow(t)
 	apply := apply + useManifests(t)
 	u := user{lab.HostsWithoutCNI(t, 3)}
 	cloud := u.ServeHetzner(3)

@@ -17,6 +17,7 @@ import (
 )
 
 func TestTheLifeOfACluster(t *testing.T) {
+	slow(t)
 	u := user{lab.Hosts(t, 3)}
 	const (
 		first  = "address: node1, roles: [control-plane]"

@@ -26,6 +26,7 @@ func oldRelease(t *testing.T) string {
 func (u user) containers(host string) string { return u.On(host, "ctr -n k8s.io tasks list | sort") }
 
 func TestAClusterOfTheOldRelease(t *testing.T) {
+	slow(t)
 	old := oldRelease(t)
 	u := user{lab.Hosts(t, 2, lab.Preloaded, lab.Containerd2)}
 	const first = "address: node1, roles: [control-plane]"
