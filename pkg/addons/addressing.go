@@ -120,7 +120,7 @@ func (r *run) foreignSettings(ctx context.Context, w *workload) (*clusterfile.CC
 // chooseFamily has the controller report IPv6 addresses too, where a kubelet has one.
 func (r *run) chooseFamily(ctx context.Context, settings *clusterfile.CCM) error {
 	nodes, err := r.listNodes(ctx)
-	ipv6 := r.File != nil && len(r.File.Hosts) > 0 && strings.Contains(r.File.Network.PodCIDR, ":")
+	ipv6 := r.File != nil && r.File.HasNodes() && strings.Contains(r.File.Network.PodCIDR, ":")
 	for _, node := range nodes {
 		ipv6 = ipv6 || slices.ContainsFunc(addressing.Provided(node), netip.Addr.Is6)
 	}

@@ -26,9 +26,8 @@ import (
 )
 
 const (
-	poolsSecret  = "cluster-autoscaler-pools"
-	poolsKey     = "config"
-	defaultImage = "ubuntu-24.04"
+	poolsSecret = "cluster-autoscaler-pools"
+	poolsKey    = "config"
 	// firstMinorWithFile is the first autoscaler that reads its pools from a file, and not from a variable.
 	firstMinorWithFile = 33
 	// maxEnvSize is the kernel's limit for one variable, less room for its name.
@@ -155,7 +154,7 @@ func mountPools(pod *corev1.PodSpec, container *corev1.Container, byFile bool) {
 // poolsConfig also returns the objects that the pools' cloud-init relies on.
 func (j *job) poolsConfig(ctx context.Context, minor uint) ([]byte, bundle.Objects, error) {
 	settings := j.settings.Autoscaler
-	config := poolsConfig{Images: forBothArchitectures(cmp.Or(settings.Image, defaultImage)), NodeConfigs: map[string]poolConfig{}}
+	config := poolsConfig{Images: forBothArchitectures(cmp.Or(settings.Image, clusterfile.DefaultImage)), NodeConfigs: map[string]poolConfig{}}
 	userData := &userData{job: j}
 	var problems plan.Problems
 	for _, pool := range settings.Pools {
@@ -225,7 +224,8 @@ func (j *job) checkPoolServers(ctx context.Context, project *hetzner.Project, po
 	case offer.Availability != hetzner.OnSale:
 		j.warn("pool %s: %s", pool.Name, offer.Warning())
 	}
-	return project.CheckImage(ctx, cmp.Or(pool.Image, j.settings.Autoscaler.Image, defaultImage), pool.ServerType)
+	_, err = project.ImageID(ctx, cmp.Or(pool.Image, j.settings.Autoscaler.Image, clusterfile.DefaultImage), pool.ServerType)
+	return err
 }
 
 // isInstalled reports whether the installed autoscaler has a pool of that server type and location.

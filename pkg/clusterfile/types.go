@@ -29,7 +29,7 @@ type Cluster struct {
 	APIVersion        string   `json:"apiVersion,omitempty" doc:"kubectl-machines.dev/v1alpha1"`
 	Kind              string   `json:"kind,omitempty" doc:"Cluster"`
 	Name              string   `json:"name" doc:"The cluster's name, and the prefix of its pools"`
-	KubernetesVersion string   `json:"kubernetesVersion,omitempty" doc:"Such as v1.34.3. Needed with hosts"`
+	KubernetesVersion string   `json:"kubernetesVersion,omitempty" doc:"Such as v1.34.3. Needed with hosts or hetzner"`
 	Endpoint          string   `json:"endpoint,omitempty" doc:"HOST[:PORT] of the API, fixed at init. Default: the load balancer, else the only control plane"`
 	CertSANs          []string `json:"certSANs,omitempty" doc:"Further names and addresses for the API server's certificate"`
 	Network           Network  `json:"network,omitzero"`
@@ -37,6 +37,7 @@ type Cluster struct {
 	Packages          Packages `json:"packages,omitzero" doc:"install (default), preinstalled, or a mirror as {repository: URL}"`
 	Images            []string `json:"images,omitempty" doc:"Image archives to import on every node. Patterns are allowed"`
 	Hosts             []Host   `json:"hosts,omitempty"`
+	Hetzner           *Hetzner `json:"hetzner,omitempty"`
 	Addons            Addons   `json:"addons,omitzero"`
 	Charts            []Chart  `json:"charts,omitempty"`
 
@@ -48,7 +49,7 @@ type Cluster struct {
 type Network struct {
 	PodCIDR     string `json:"podCIDR,omitempty" doc:"Default 10.244.0.0/16. For dual stack, two with a comma"`
 	ServiceCIDR string `json:"serviceCIDR,omitempty" doc:"Default 10.96.0.0/12. For dual stack, two with a comma"`
-	CNI         CNI    `json:"cni,omitempty" doc:"flannel (default with hosts), calico or none"`
+	CNI         CNI    `json:"cni,omitempty" doc:"flannel (default with hosts or hetzner), calico or none"`
 }
 
 // CNI names the add-on that gives pods a network.

@@ -43,13 +43,13 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	check := &checker{where: where}
 	c.Name = strings.ToLower(c.Name)
 	check.valid("name", c.Name, validation.IsDNS1123Label(c.Name))
-	if c.KubernetesVersion != "" || len(c.Hosts) > 0 {
+	if c.KubernetesVersion != "" || c.HasNodes() {
 		c.KubernetesVersion = "v" + strings.TrimPrefix(strings.ToLower(c.KubernetesVersion), "v")
 		if _, err := version.ParseSemantic(c.KubernetesVersion); err != nil {
 			check.refuse("kubernetesVersion", "give all three numbers, as in %s", DefaultVersion)
 		}
 	}
-	if len(c.Hosts) > 0 {
+	if c.HasNodes() {
 		c.Network = Network{cmp.Or(c.Network.PodCIDR, DefaultPodCIDR), cmp.Or(c.Network.ServiceCIDR, DefaultServiceCIDR), c.Network.CNI}
 		if c.Network.CNI == "" && c.Addons.Calico != nil {
 			c.Network.CNI = "calico"
@@ -64,6 +64,9 @@ func (c *Cluster) Complete(where func(path string) string) error {
 		}
 	}
 	check.hosts(c)
+	if c.Hetzner != nil {
+		check.hetzner(c)
+	}
 	check.addons(c.Name, &c.Addons)
 	for i, chart := range c.Charts {
 		path := fmt.Sprintf("charts[%d]", i)

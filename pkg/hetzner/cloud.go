@@ -81,18 +81,21 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 		token: secret, source: token.Source, patience: c.patience,
 		client: hcloud.NewClient(options...), writer: hcloud.NewClient(append(options, hcloud.WithRetryOpts(hcloud.RetryOpts{}))...),
 	}
+	project.servers.Store(new(once.Value[*Servers]))
 	c.projects[key] = project
 	return project, nil
 }
 
 // Project is the part of the cloud that one token can see.
 type Project struct {
-	// writer does not retry: it would send labels that were read a while ago.
+	// writer does not retry, since whether that is safe depends on the write.
 	client, writer *hcloud.Client
 	token, source  string
 	patience       time.Duration
 
-	servers     once.Value[*Servers]
+	servers     atomic.Pointer[once.Value[*Servers]]
+	prices      once.Value[Prices]
+	watch       actionWatch
 	serverTypes once.Value[[]*hcloud.ServerType]
 }
 
@@ -122,6 +125,12 @@ func (p *Project) explain(attempt string, err error) error {
 		return problem(reason.TokenRejected, fmt.Errorf("401: %w", err), "put a valid token in "+p.source)
 	case hcloud.IsError(err, hcloud.ErrorCodeForbidden, "token_readonly"):
 		return problem(reason.TokenRejected, fmt.Errorf("403: %w", err), "put a token with read and write access in "+p.source)
+	case hcloud.IsError(err, hcloud.ErrorCodeResourceLimitExceeded):
+		return problem(reason.QuotaExceeded, fmt.Errorf("%w%s", err, exceededLimits(err)), "ask for a higher limit in Hetzner's console, under Limits")
+	case hcloud.IsError(err, hcloud.ErrorCodeProtected):
+		return problem(reason.Protected, err, "turn its protection off")
+	case hcloud.IsError(err, hcloud.ErrorCodeResourceInUse):
+		return problem(reason.InUse, err, "wait a minute")
 	default:
 		return problem(reason.CloudError, err, "check Hetzner's status and your connection")
 	}

@@ -2,8 +2,6 @@ package hetzner
 
 import (
 	"context"
-	"net/netip"
-	"slices"
 	"strings"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -35,36 +33,6 @@ func find[T any](ctx context.Context, p *Project, kind, name string, get func(co
 	return found, nil
 }
 
-// Network is a private network.
-type Network struct {
-	ID      int64
-	Name    string
-	Range   netip.Prefix
-	Subnets []netip.Prefix
-	// Zones are those in which it has a subnet.
-	Zones []string
-}
-
-// Network looks up a network by name or ID. It returns nil for no name.
-func (p *Project) Network(ctx context.Context, name string) (*Network, error) {
-	if name == "" {
-		return nil, nil
-	}
-	found, err := find(ctx, p, "network", name, p.client.Network.Get)
-	if err != nil {
-		return nil, err
-	}
-	network := &Network{ID: found.ID, Name: found.Name}
-	network.Range, _ = netip.ParsePrefix(found.IPRange.String())
-	for _, subnet := range found.Subnets {
-		prefix, _ := netip.ParsePrefix(subnet.IPRange.String())
-		network.Subnets = append(network.Subnets, prefix)
-		network.Zones = append(network.Zones, string(subnet.NetworkZone))
-	}
-	network.Zones = slices.Compact(slices.Sorted(slices.Values(network.Zones)))
-	return network, nil
-}
-
 // CheckFirewall returns an error unless there is a firewall of that name or ID.
 func (p *Project) CheckFirewall(ctx context.Context, name string) error {
 	_, err := find(ctx, p, "firewall", name, p.client.Firewall.Get)
@@ -86,15 +54,15 @@ func (p *Project) ZoneOf(ctx context.Context, location string) (string, error) {
 	return string(found.NetworkZone), nil
 }
 
-// CheckImage looks for an image as the autoscaler does: by name or ID, then as a label selector for snapshots.
-func (p *Project) CheckImage(ctx context.Context, name, serverType string) error {
+// ImageID looks for the image of a server type as the autoscaler does: by name or ID, then as a label selector for snapshots.
+func (p *Project) ImageID(ctx context.Context, name, serverType string) (int64, error) {
 	types, err := p.catalogue(ctx)
 	found := types.find(serverType)
 	if found == nil {
-		return err // Its Offer reports an unknown type.
+		return 0, err // Its Offer reports an unknown type.
 	}
 	architecture := found.Architecture
-	_, err = find(ctx, p, "image", name+" for "+string(architecture), func(ctx context.Context, _ string) (*hcloud.Image, *hcloud.Response, error) {
+	image, err := find(ctx, p, "image", name+" for "+string(architecture), func(ctx context.Context, _ string) (*hcloud.Image, *hcloud.Response, error) {
 		if !strings.Contains(name, "=") {
 			if image, response, err := p.client.Image.GetForArchitecture(ctx, name, architecture); err != nil || (image != nil && image.Architecture == architecture) {
 				return image, response, err
@@ -108,5 +76,8 @@ func (p *Project) CheckImage(ctx context.Context, name, serverType string) error
 		}
 		return snapshots[0], response, err
 	})
-	return err
+	if err != nil {
+		return 0, err
+	}
+	return image.ID, nil
 }

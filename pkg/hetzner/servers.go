@@ -18,28 +18,45 @@ import (
 
 // Server is what we keep of a Hetzner server. The whole answer holds a price list for each.
 type Server struct {
-	ID     int64
-	Name   string
-	Labels map[string]string
+	Resource
+	Type, Location string
+	// Status is running, off, or a word such as initializing for a state in between.
+	Status string
 
 	// IPv4 and IPv6 are public. Either is invalid if the server has none.
 	IPv4 netip.Addr
 	IPv6 netip.Prefix
 	// Private has its address in each network, by the network's ID.
 	Private map[int64]netip.Addr
+	// Firewalls has each by its ID, and is true once it is in force.
+	Firewalls map[int64]bool
+	// Volumes counts those that are attached.
+	Volumes int
 }
 
 func newServer(s *hcloud.Server) *Server {
-	server := &Server{ID: s.ID, Name: s.Name, Labels: s.Labels, Private: map[int64]netip.Addr{}}
-	server.IPv6, _ = netip.ParsePrefix(s.PublicNet.IPv6.Network.String())
-	if !s.PublicNet.IPv4.IsUnspecified() {
-		server.IPv4, _ = netip.ParseAddr(s.PublicNet.IPv4.IP.String())
+	server := &Server{
+		Resource:  Resource{KindServer, s.ID, s.Name, s.Labels, s.Protection.Delete},
+		Type:      s.ServerType.Name,
+		Location:  nameOf(s.Location),
+		Status:    string(s.Status),
+		IPv4:      addressOf(s.PublicNet.IPv4.IP),
+		IPv6:      prefixOf(s.PublicNet.IPv6.Network),
+		Private:   map[int64]netip.Addr{},
+		Firewalls: map[int64]bool{},
+		Volumes:   len(s.Volumes),
 	}
 	for _, private := range s.PrivateNet {
-		server.Private[private.Network.ID], _ = netip.ParseAddr(private.IP.String())
+		server.Private[private.Network.ID] = addressOf(private.IP)
+	}
+	for _, applied := range s.PublicNet.Firewalls {
+		server.Firewalls[applied.Firewall.ID] = applied.Status == hcloud.FirewallStatusApplied
 	}
 	return server
 }
+
+// IsOff reports whether the server is powered off.
+func (s *Server) IsOff() bool { return s.Status == string(hcloud.ServerStatusOff) }
 
 func (s *Server) String() string { return fmt.Sprintf("server %s (%d)", s.Name, s.ID) }
 
@@ -64,6 +81,9 @@ type Servers struct {
 // Named returns the server of that name, or nil. Names are unique in a project.
 func (s *Servers) Named(name string) *Server { return s.byName[name] }
 
+// WithID returns the server that has that ID, or nil.
+func (s *Servers) WithID(id int64) *Server { return s.providerIDs[fmt.Sprint(cloudPrefix, id)] }
+
 // All yields the servers in no order.
 func (s *Servers) All() iter.Seq[*Server] { return maps.Values(s.byName) }
 
@@ -83,7 +103,7 @@ func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]st
 
 // Servers lists the project once, at fifty servers a request.
 func (p *Project) Servers(ctx context.Context) (*Servers, error) {
-	return listOnce(ctx, p, &p.servers, "list servers", p.listServers)
+	return listOnce(ctx, p, p.servers.Load(), "list servers", p.listServers)
 }
 
 // listServers sorts by ID, so a server created meanwhile lands on the last page. A deletion moves a
@@ -127,41 +147,17 @@ func (p *Project) HasServer(ctx context.Context, name string) (bool, error) {
 }
 
 // Relabel sets one label and keeps the others, if allow accepts the label's present value. An empty value removes the label.
-// Hetzner replaces the whole set and has no guarded write, so the labels are read just before.
-func (p *Project) Relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) (err error) {
-	for range 3 {
-		if err = p.relabel(ctx, server, key, value, allow); !hcloud.IsError(err, hcloud.ErrorCodeConflict, hcloud.ErrorCodeLocked) {
-			break
+func (p *Project) Relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) error {
+	_, err := p.EditLabels(ctx, server.Resource, func(labels map[string]string) error {
+		old := labels[key]
+		if old == value {
+			return nil
 		}
+		setOrDelete(labels, map[string]string{key: value})
+		return allow(old)
+	})
+	if hcloud.IsError(err, hcloud.ErrorCodeNotFound) {
+		return plan.Failf(reason.ServerNotFound, "%s was deleted after the plan was made", server).Thenf(plan.RunAgain)
 	}
 	return err
-}
-
-func (p *Project) relabel(ctx context.Context, server *Server, key, value string, allow func(old string) error) error {
-	live, _, err := p.client.Server.GetByID(ctx, server.ID)
-	switch {
-	case err != nil:
-		return p.explain("read "+server.String(), err)
-	case live == nil:
-		return plan.Failf(reason.ServerNotFound, "%s was deleted after the plan was made", server).Thenf(plan.RunAgain)
-	case live.Labels[key] == value:
-		return nil
-	}
-	if err := allow(live.Labels[key]); err != nil {
-		return err
-	}
-	labels := map[string]string{}
-	maps.Copy(labels, live.Labels)
-	labels[key] = value
-	if value == "" {
-		delete(labels, key)
-	}
-	live, _, err = p.writer.Server.Update(ctx, live, hcloud.ServerUpdateOpts{Labels: labels})
-	if err == nil && live.Labels[key] != value {
-		err = fmt.Errorf("the answer lacks %s=%s", key, value)
-	}
-	if err != nil {
-		return p.explain("label "+server.String(), err)
-	}
-	return nil
 }

@@ -34,6 +34,15 @@ func (p *Project) CheckOnSale(ctx context.Context, serverType, location string) 
 	return offer.Err()
 }
 
+// Size returns a server type's cores and gigabytes of memory. Both are 0 for a type that Hetzner does not list.
+func (p *Project) Size(ctx context.Context, serverType string) (cores int, memory float32, err error) {
+	types, err := p.catalogue(ctx)
+	if found := types.find(serverType); found != nil {
+		return found.Cores, found.Memory, nil
+	}
+	return 0, 0, err
+}
+
 // catalogue is Hetzner's list of server types.
 type catalogue []*hcloud.ServerType
 
