@@ -21,7 +21,7 @@ func rowOf(name string) int {
 		"pkg/cluster pkg/fleet",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/charts pkg/webhook/install",
 		"pkg/record pkg/endpoint",
-		"pkg/kubeadm pkg/etcd pkg/bundle pkg/addressing pkg/bind/compat",
+		"pkg/kubeadm pkg/infra pkg/etcd pkg/bundle pkg/addressing pkg/bind/compat",
 		"pkg/host",
 		"pkg/script pkg/pki",
 		"pkg/kube pkg/remote pkg/hetzner",

@@ -187,7 +187,8 @@ func checkAutoscaler(ctx context.Context, j *job) error {
 	var problems plan.Problems
 	problems.Add(j.checkPoolAddresses(ctx, project))
 	if settings.Firewall != "" {
-		problems.Add(project.CheckFirewall(ctx, settings.Firewall))
+		_, err := project.Firewall(ctx, settings.Firewall)
+		problems.Add(err)
 	}
 	if settings.SSHKey != "" {
 		problems.Add(project.CheckSSHKey(ctx, settings.SSHKey))

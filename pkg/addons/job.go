@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/once"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -67,7 +68,25 @@ func newRun(ctx context.Context, client *kube.Client, request Request) (r *run, 
 	if r.kubernetes, err = client.Version(ctx); err == nil {
 		r.records, err = readRecords(ctx, client)
 	}
+	if err == nil {
+		r.File, err = r.withClusterKey(ctx)
+	}
 	return r, err
+}
+
+// withClusterKey returns the file with the SSH key of its own servers for the autoscaler's too. Only the project knows that key's ID.
+func (r *run) withClusterKey(ctx context.Context) (*clusterfile.Cluster, error) {
+	if r.File == nil || r.File.Hetzner == nil || r.File.Addons.Autoscaler == nil || r.File.Addons.Autoscaler.SSHKey != "" {
+		return r.File, nil
+	}
+	project, err := r.project(ctx)
+	if err != nil {
+		return nil, err
+	}
+	file, autoscaler := *r.File, *r.File.Addons.Autoscaler
+	file.Addons.Autoscaler = &autoscaler
+	autoscaler.SSHKey, err = infra.SSHKeyID(ctx, project, file.Name)
+	return &file, err
 }
 
 func (r *run) listNodes(ctx context.Context) ([]*corev1.Node, error) {

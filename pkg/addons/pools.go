@@ -8,11 +8,12 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 )
 
 // PoolLabel names the autoscaler's pool, on a server and on its Node.
-const PoolLabel = "hcloud/node-group"
+const PoolLabel = infra.AutoscalerLabel
 
 // PoolNames returns the names of the pools that the cluster's autoscaler has, whoever has installed it.
 func PoolNames(ctx context.Context, client *kube.Client) ([]string, error) {

@@ -53,6 +53,11 @@ func (r *run) project(ctx context.Context) (*hetzner.Project, error) {
 	return r.Cloud.Project(hetzner.Token{Secret: token, Source: "Secret kube-system/hcloud (`kubectl machines addons rotate-token` changes it)"})
 }
 
+// Project returns the project of a cluster's token, or else of the user's own.
+func Project(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud) (*hetzner.Project, error) {
+	return (&run{Request: Request{Cloud: cloud}, client: client}).project(ctx)
+}
+
 func tokenHash(project *hetzner.Project) string { return hashOf([]byte(project.Token()))[:16] }
 
 func sharedObject(values map[string]string) *corev1.Secret {

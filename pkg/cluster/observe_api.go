@@ -55,6 +55,7 @@ func ObserveControlPlane(ctx context.Context, session *Session, spec Spec, state
 		wanted := clusterfile.Host{Address: route.Address, Roles: []clusterfile.Role{clusterfile.LoadBalancer}}
 		state.Balancer = session.GatherFacts(ctx, spec, HostSpec{Host: wanted, Route: session.Login.over(*route)})[0]
 	}
+	state.HealthyControlPlane = nil
 	var failures []string
 	for _, name := range controlPlaneNames(state.Nodes, except) {
 		candidate := state

@@ -51,7 +51,7 @@ func Identify(spec Spec, hosts Hosts, answers Answers) (State, error) {
 	}
 	state = state.Classified(spec)
 	if state.Phase != Running && state.Err == nil {
-		state.Err = whyNoCluster(state)
+		state.Err = whyNoCluster(spec, state)
 	}
 	return state, nil
 }
@@ -169,7 +169,7 @@ func (i identity) withoutControlPlane(answers Answers) State {
 	state := State{Phase: Absent, Cluster: kubeadm.Cluster{Name: i.name}}
 	workers := i.ownWorkers()
 	switch {
-	case i.hosts.ControlPlanes().Any(func(h *Host) bool { return !h.Reached }):
+	case i.mayHideCluster().Any(func(h *Host) bool { return !h.Reached }):
 		state.Phase = PhaseUnknown
 	case i.isInitializing():
 		state.Phase = Initializing
@@ -186,6 +186,15 @@ func (i identity) withoutControlPlane(answers Answers) State {
 		}
 	}
 	return state
+}
+
+// mayHideCluster returns the hosts that have to answer before the cluster counts as new.
+// A server that we have created is no stranger's, so any of them may be all that is left of it.
+func (i identity) mayHideCluster() Hosts {
+	if i.spec.OwnsServers() && !i.isInitializing() {
+		return i.hosts
+	}
+	return i.hosts.ControlPlanes()
 }
 
 // ownWorkers returns the workers that say themselves that they are this cluster's: by our marker, or else by their endpoint.
@@ -219,16 +228,16 @@ func IsOwnEndpoint(spec Spec, hosts Hosts, endpoint string) bool {
 }
 
 // whyNoCluster returns the error of a phase in which no control plane holds the cluster.
-func whyNoCluster(state State) error {
+func whyNoCluster(spec Spec, state State) error {
 	controlPlanes := state.Hosts.ControlPlanes()
 	if state.Phase == ControlPlaneLost {
 		workers := state.Hosts.Where(func(h *Host) bool { return slices.Contains(state.Cluster.CAHashes, h.Facts.CAHash) })
 		return plan.Failf(reason.ControlPlaneLost, "the control plane of the cluster %s is gone: it is not on %s, but %s still joined to it",
-			state.Cluster.Name, plan.Listed(controlPlanes.Names(), " or "), isOrAre(workers)).
+			state.Cluster.Name, cmp.Or(plan.Listed(controlPlanes.Names(), " or "), "any server"), isOrAre(workers)).
 			Thenf("%s; only if you do not want that cluster back, run `kubectl machines cluster reset`", etcd.RestoreAdvice)
 	}
 	var problems plan.Problems
-	for _, h := range controlPlanes {
+	for _, h := range state.Hosts.Where(func(h *Host) bool { return h.Spec.IsControlPlane() || spec.OwnsServers() }) {
 		if problem := h.Problem(); problem != nil {
 			problems.Add(fmt.Errorf("%s: %w", h, problem))
 		}

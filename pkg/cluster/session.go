@@ -6,16 +6,21 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
 )
 
 // Session is one run's way to the hosts and to the API. It knows nothing of what is wanted, or was seen.
 // Observers and tasks use it. A planner only hands it to its tasks.
 type Session struct {
 	Connections *host.Connections
-	Login       Login
+	// Dialer is for servers that are not hosts yet.
+	Dialer *remote.Dialer
+	Cloud  *hetzner.Cloud
+	Login  Login
 	// Concurrency is how many steps run at once, and Timeout how long each may take.
 	Concurrency int
 	Timeout     time.Duration

@@ -9,6 +9,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -23,12 +24,19 @@ type Spec struct {
 	Images  []host.Archive
 	// File has the add-ons and charts. It is nil for the node commands, which leave all but their own hosts alone.
 	File *clusterfile.Cluster
+	// Keys are the administrators' on servers that we have created. If it is nil, the hosts' keys are left alone.
+	Keys *infra.Keys
 }
+
+// Title is what the file's cluster is called in a question.
+func (s Spec) Title() string { return State{Cluster: s.Cluster}.Title() }
 
 // HostSpec is what is wanted of one host, and the way to it.
 type HostSpec struct {
 	clusterfile.Host
 	Route remote.Target
+	// ServerID is 0 unless we have created the host.
+	ServerID int64
 }
 
 // IsNode is false for a host that is only a load balancer.
@@ -41,10 +49,11 @@ func (h HostSpec) IsControlPlane() bool { return h.Is(clusterfile.ControlPlane) 
 type Login struct{ User, Jump, Key string }
 
 // SpecOfFile returns what a cluster file asks for. Its images are read by WithImages, since only some commands need them.
+// With a hetzner section it has no hosts until OnServers adds them.
 func SpecOfFile(file *clusterfile.Cluster, login Login) (Spec, error) {
-	if len(file.Hosts) == 0 {
+	if !file.HasNodes() {
 		return Spec{}, plan.Failf(reason.InvalidFile, "the cluster file has no hosts").
-			Thenf("list them under hosts, each with its address and its roles")
+			Thenf("list them under hosts, each with its address and its roles; or add a hetzner section to have servers created")
 	}
 	spec := Spec{File: file, Cluster: kubeadm.Cluster{
 		Name:        file.Name,

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/record"
@@ -61,6 +62,11 @@ type State struct {
 	EtcdMembers etcd.Members
 	EtcdErr     error
 
+	// Cloud is nil unless we have created the hosts.
+	Cloud *infra.State
+	// Going names Nodes that this run removes, and that are therefore not among the Hosts.
+	Going []string
+
 	// Addressing is what the add-ons need of the Nodes' addresses.
 	Addressing addressing.Rules
 	// ExternalCloud is set if new Nodes have to wait for a cloud controller.
@@ -85,6 +91,9 @@ func (s State) WaitsInVain(n *corev1.Node) bool {
 // UnlistedNodes names the Nodes that neither the Hosts nor the autoscaler account for.
 func (s State) UnlistedNodes() (names []string) {
 	listed := map[string]bool{}
+	for _, name := range s.Going {
+		listed[name] = true
+	}
 	unreached := map[string]bool{}
 	for _, h := range s.Hosts {
 		listed[h.NodeName] = true

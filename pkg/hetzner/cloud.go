@@ -81,7 +81,7 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 		token: secret, source: token.Source, patience: c.patience,
 		client: hcloud.NewClient(options...), writer: hcloud.NewClient(append(options, hcloud.WithRetryOpts(hcloud.RetryOpts{}))...),
 	}
-	project.servers.Store(new(once.Value[*Servers]))
+	project.seen.Store(&snapshot{})
 	c.projects[key] = project
 	return project, nil
 }
@@ -93,10 +93,16 @@ type Project struct {
 	token, source  string
 	patience       time.Duration
 
-	servers     atomic.Pointer[once.Value[*Servers]]
+	seen        atomic.Pointer[snapshot]
 	prices      once.Value[Prices]
 	watch       actionWatch
 	serverTypes once.Value[[]*hcloud.ServerType]
+}
+
+// snapshot has the reads whose answers our own writes can change. Inventory starts a new one.
+type snapshot struct {
+	servers  once.Value[*Servers]
+	networks once.Map[*Network]
 }
 
 func (p *Project) String() string { return "the Hetzner project of " + p.source }

@@ -33,10 +33,13 @@ func find[T any](ctx context.Context, p *Project, kind, name string, get func(co
 	return found, nil
 }
 
-// CheckFirewall returns an error unless there is a firewall of that name or ID.
-func (p *Project) CheckFirewall(ctx context.Context, name string) error {
-	_, err := find(ctx, p, "firewall", name, p.client.Firewall.Get)
-	return err
+// Firewall looks up a firewall by name or ID.
+func (p *Project) Firewall(ctx context.Context, name string) (*Firewall, error) {
+	found, err := find(ctx, p, "firewall", name, p.client.Firewall.Get)
+	if err != nil {
+		return nil, err
+	}
+	return newFirewall(found), nil
 }
 
 // CheckSSHKey returns an error unless there is a key of that name or ID.

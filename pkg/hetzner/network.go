@@ -41,11 +41,16 @@ func newNetwork(n *hcloud.Network) *Network {
 // IsCalled reports whether the text is the network's name or ID.
 func (n *Network) IsCalled(nameOrID string) bool { return isCalled(nameOrID, n.Name, n.ID) }
 
-// Network looks up a network by name or ID. It returns nil for no name.
+// Network looks up a network by name or ID, once. It returns nil for no name.
 func (p *Project) Network(ctx context.Context, name string) (*Network, error) {
 	if name == "" {
 		return nil, nil
 	}
+	return p.seen.Load().networks.Get(name, func() (*Network, error) { return p.ReadNetwork(ctx, name) })
+}
+
+// ReadNetwork returns a network as it is now.
+func (p *Project) ReadNetwork(ctx context.Context, name string) (*Network, error) {
 	found, err := find(ctx, p, "network", name, p.client.Network.Get)
 	if err != nil {
 		return nil, err

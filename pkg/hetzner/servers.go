@@ -103,7 +103,7 @@ func (s *Servers) Labelled(key, value string) []*Server { return s.byLabel[[2]st
 
 // Servers lists the project once, at fifty servers a request.
 func (p *Project) Servers(ctx context.Context) (*Servers, error) {
-	return listOnce(ctx, p, p.servers.Load(), "list servers", p.listServers)
+	return listOnce(ctx, p, &p.seen.Load().servers, "list servers", p.listServers)
 }
 
 // listServers sorts by ID, so a server created meanwhile lands on the last page. A deletion moves a

@@ -38,6 +38,9 @@ type Facts struct {
 	// Images has each image's digest, by name.
 	Images map[string]string
 
+	// AdminKeys are those that we have authorized for root, sorted.
+	AdminKeys []string
+
 	// OtherDistribution is k3s or the like.
 	OtherDistribution string
 	Marker            ProgressMarker

@@ -68,6 +68,7 @@ func parseFacts(output script.Output) (facts Facts, err error) {
 		Repairs:           describeSteps(output["repair"]),
 		MissingSetup:      describeSteps(output["todo"]),
 		Images:            parseImages(output["image"]),
+		AdminKeys:         slices.Compact(slices.Sorted(slices.Values(output["adminKey"]))),
 		OtherDistribution: strings.Join(output["other"], " and "),
 		ControlPlane:      parseControlPlane(output),
 		HAProxy:           HAProxy{Config: string(output.File("haproxy")), Statistics: output["backend"]},

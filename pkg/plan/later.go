@@ -22,6 +22,8 @@ func (r Runner) runLater(ctx context.Context, task *Task, own *attempt) error {
 	refuseUnannouncedDeletions(later, task)
 	if len(task.Along) == 0 {
 		r.Progress.Planned(later)
+	} else if len(later.Warnings) > 0 {
+		r.Progress.Planned(&Plan{Warnings: later.Warnings}) // Its steps have been shown.
 	}
 	results, err := r.Run(ctx, later)
 	if err != nil {

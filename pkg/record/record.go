@@ -36,6 +36,8 @@ type Record struct {
 	Balancer      *remote.Target       `json:"balancer,omitempty"`
 	// Hosts has the way to each Node.
 	Hosts map[string]remote.Target `json:"hosts,omitempty"`
+	// Servers has the ID of each Node's server, if we have created that.
+	Servers map[string]int64 `json:"servers,omitempty"`
 	// Removed has the latest removals, which tells a repeated one from a mistyped name.
 	Removed []string `json:"removed,omitempty"`
 }
@@ -56,6 +58,7 @@ func (r Record) encode() string {
 
 func decode(stored *corev1.ConfigMap) (record Record, err error) {
 	record.Hosts = map[string]remote.Target{}
+	record.Servers = map[string]int64{}
 	if stored == nil {
 		return record, nil
 	}

@@ -63,7 +63,8 @@ func certSANs(spec cluster.Spec, state cluster.State) []string {
 	names := slices.Clone(spec.Cluster.CertSANs)
 	for _, h := range state.Hosts.Where(servesAPI) {
 		dialled := strings.ToLower(h.Facts.DialledAddress)
-		if clusterfile.IsHost(dialled) {
+		// The firewall of our own servers lets nobody reach the API there.
+		if clusterfile.IsHost(dialled) && !spec.OwnsServers() {
 			names = append(names, dialled)
 		}
 	}
@@ -109,7 +110,7 @@ func (a *apply) checkNewEndpoint(first *cluster.Host) {
 	controlPlanes := a.state.Hosts.ControlPlanes()
 	backends, _ := a.endpoint().Backends()
 	for _, backend := range backends {
-		if !controlPlanes.Any(func(h *cluster.Host) bool { return h.NodeName == backend.Name }) {
+		if a.state.Balancer != nil && !controlPlanes.Any(func(h *cluster.Host) bool { return h.NodeName == backend.Name }) {
 			a.findings.AddProblem(a.state.Balancer,
 				plan.Failf(reason.EndpointTaken, "it serves a cluster with the control plane %s, which is not in the file", backend.Name).Thenf(next))
 		}

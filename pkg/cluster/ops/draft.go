@@ -44,6 +44,9 @@ func (d draft) checker() cluster.Checker {
 
 // endpoint returns what stands in front of the API servers. The hosts have to be checked first.
 func (d draft) endpoint() endpoint.Endpoint {
+	if d.state.Cloud != nil {
+		return endpoint.Hetzner{Cloud: d.state.Cloud}
+	}
 	balancer := d.state.Balancer
 	if balancer == nil {
 		return endpoint.Unmanaged{}

@@ -32,27 +32,40 @@ func Kubeconfig(spec cluster.Spec, state cluster.State) (*api.Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", newest, err)
 	}
+	server, err := publicEndpoint(spec, state, newest)
+	if err != nil {
+		return nil, err
+	}
 	name := state.Cluster.Name
 	config := api.NewConfig()
-	config.Clusters[name] = &api.Cluster{Server: "https://" + publicEndpoint(spec, state, newest), CertificateAuthorityData: admin.CAData}
+	config.Clusters[name] = &api.Cluster{Server: "https://" + server, CertificateAuthorityData: admin.CAData}
 	config.AuthInfos[name+"-admin"] = &api.AuthInfo{ClientCertificateData: admin.CertData, ClientKeyData: admin.KeyData}
 	config.Contexts[name] = &api.Context{Cluster: name, AuthInfo: name + "-admin"}
 	config.CurrentContext = name
 	return config, nil
 }
 
-// publicEndpoint replaces a default endpoint, which may be private, with the address that SSH has used for the same host.
-func publicEndpoint(spec cluster.Spec, state cluster.State, controlPlane *cluster.Host) string {
-	if spec.Cluster.Endpoint != "" {
-		return state.Cluster.Endpoint
-	}
+// publicEndpoint replaces a default endpoint, which may be private, with an address that this computer can reach:
+// that of our load balancer, or the one that SSH has used for the same host.
+func publicEndpoint(spec cluster.Spec, state cluster.State, controlPlane *cluster.Host) (string, error) {
 	address, port, _ := net.SplitHostPort(state.Cluster.Endpoint)
+	if cloud := state.Cloud; cloud != nil && cloud.Balancer != nil && cloud.Balancer.Public {
+		public := cloud.Balancer.IPv4.String()
+		if !controlPlane.Facts.ControlPlane.Serves(public) {
+			return "", plan.Failf(reason.MissingSANs, "the API's certificate lacks the load balancer's address, %s", public).
+				Thenf("run `kubectl machines cluster renew-certs`")
+		}
+		return net.JoinHostPort(public, port), nil
+	}
+	if spec.Cluster.Endpoint != "" {
+		return state.Cluster.Endpoint, nil
+	}
 	for _, h := range state.Hosts {
 		if h.Facts.Owns(address) && controlPlane.Facts.ControlPlane.Serves(h.Facts.DialledAddress) {
-			return net.JoinHostPort(h.Facts.DialledAddress, port)
+			return net.JoinHostPort(h.Facts.DialledAddress, port), nil
 		}
 	}
-	return state.Cluster.Endpoint
+	return state.Cluster.Endpoint, nil
 }
 
 // MergeKubeconfig plans to put a kubeconfig's entries into the user's own. The current context is only set if there is none.

@@ -52,6 +52,7 @@ func (a *apply) clearing(h *cluster.Host) *sequence {
 // preparation sets up a host that has yet to join. One that has joined gets only repairs and images.
 func (a *apply) preparation(h *cluster.Host) *sequence {
 	s := &sequence{}
+	a.addAdminKeys(s, h)
 	a.addRepairs(s, h)
 	if h.NeedsJoin() {
 		a.addSetup(s, h)

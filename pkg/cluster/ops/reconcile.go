@@ -101,6 +101,9 @@ func (a *apply) planReconcile() error {
 	a.checker().CheckControlPlaneJoins(a.endpoint())
 	if a.spec.File != nil {
 		a.reportDrift()
+		a.checkAdminKeys()
+	} else {
+		a.checkAddsNoControlPlane()
 	}
 	a.planChecks()
 	a.planTokenSweep()
@@ -125,11 +128,29 @@ func (a *apply) planReconcile() error {
 	return nil
 }
 
+// checkAddsNoControlPlane keeps node add from joining one that the cluster's own load balancer would never serve.
+func (a *apply) checkAddsNoControlPlane() {
+	if len(a.state.Record.Servers) == 0 {
+		return
+	}
+	for _, h := range a.state.Hosts.ControlPlanes() {
+		a.findings.AddProblem(h, plan.Failf(reason.FixedSetting, "this cluster's control planes are servers that its file describes").
+			Thenf("raise hetzner.controlPlanes.count, and run `kubectl machines cluster apply`"))
+	}
+}
+
+// checkVersion returns an error if the file's version is not the cluster's, so that no host can join.
+func checkVersion(spec cluster.Spec, state cluster.State) error {
+	if spec.Cluster.Version == state.Cluster.Version {
+		return nil
+	}
+	return plan.Failf(reason.VersionDrift, "the cluster has %s, and the file %s", state.Cluster.Version, spec.Cluster.Version).
+		Thenf("run `kubectl machines cluster upgrade`, or set the file's version back")
+}
+
 // reportDrift says how the cluster differs from the file in what an apply does not change.
 func (a *apply) reportDrift() {
-	if inFile := a.spec.Cluster.Version; inFile != a.state.Cluster.Version {
-		drift := plan.Failf(reason.VersionDrift, "the cluster has %s, and the file %s", a.state.Cluster.Version, inFile).
-			Thenf("run `kubectl machines cluster upgrade`, or set the file's version back")
+	if drift := checkVersion(a.spec, a.state); drift != nil {
 		a.findings.Warnf("%v; %s", drift, plan.NextOf(drift))
 		for _, h := range a.state.Hosts.Where((*cluster.Host).NeedsJoin) {
 			a.findings.AddProblem(h, drift)

@@ -39,6 +39,9 @@ func (a *apply) recordRoutes(stored *record.Record) {
 		if !sameAddress(stored.Hosts[h.NodeName], h.RouteFromAnywhere()) {
 			stored.Hosts[h.NodeName] = h.RouteFromAnywhere()
 		}
+		if h.Spec.ServerID != 0 {
+			stored.Servers[h.NodeName] = h.Spec.ServerID
+		}
 	}
 }
 
@@ -59,4 +62,6 @@ func (a *apply) recordFile(stored *record.Record) {
 }
 
 // sameAddress compares routes without their login and key, since another administrator's are no reason to write.
-func sameAddress(a, b remote.Target) bool { return a.Address == b.Address && a.Port == b.Port }
+func sameAddress(a, b remote.Target) bool {
+	return a.Address == b.Address && a.Port == b.Port && a.HostKey == b.HostKey
+}

@@ -19,13 +19,24 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/record"
 )
 
-// Remove plans to take Nodes out of a cluster from ObserveAPI. With drain.NodeUnreachable it leaves their hosts alone.
-func Remove(ctx context.Context, session *cluster.Session, state cluster.State, namesOrAddresses []string, drain node.Drain) (*plan.Plan, error) {
-	seen, err := observeRemove(ctx, session, state, namesOrAddresses, drain)
+// Remove plans to take Nodes out of a cluster from ObserveAPI. With Drain.NodeUnreachable it leaves their hosts alone.
+// A server that we have created is deleted.
+func Remove(ctx context.Context, session *cluster.Session, state cluster.State, namesOrAddresses []string, options RemoveOptions) (*plan.Plan, error) {
+	state, err := withCloud(ctx, session, state)
 	if err != nil {
 		return nil, err
 	}
-	return planRemove(session, seen, drain), nil
+	seen, err := observeRemove(ctx, session, state, namesOrAddresses, options)
+	if err != nil {
+		return nil, err
+	}
+	p := planRemove(session, seen, options.Drain)
+	for _, h := range seen.leaving {
+		if server, found := state.ServerOf(h.NodeName); found {
+			p.Warn("the next `cluster apply` replaces the server, unless you lower the count of the pool " + server.Pool() + " in the file")
+		}
+	}
+	return p, nil
 }
 
 // removeState is what a removal has seen, beyond the Nodes.
@@ -35,6 +46,8 @@ type removeState struct {
 	leaving cluster.Hosts
 	// drains are by Node.
 	drains map[string]node.DrainForecast
+	// serverErrs say why a Node's server may not be deleted.
+	serverErrs map[string]error
 	// pools are the autoscaler's.
 	pools []string
 	// controlPlaneErr is why no control plane can be removed.
@@ -43,7 +56,8 @@ type removeState struct {
 	endpointAddresses []string
 }
 
-func observeRemove(ctx context.Context, session *cluster.Session, state cluster.State, namesOrAddresses []string, drain node.Drain) (seen removeState, err error) {
+func observeRemove(ctx context.Context, session *cluster.Session, state cluster.State, namesOrAddresses []string, options RemoveOptions) (seen removeState, err error) {
+	drain := options.Drain
 	names, err := nodeNames(state.Nodes, namesOrAddresses)
 	if err != nil {
 		return seen, err
@@ -67,6 +81,10 @@ func observeRemove(ctx context.Context, session *cluster.Session, state cluster.
 		if h.Node != nil {
 			seen.drains[h.NodeName] = drain.Forecast(ctx, session.API(), h.NodeName)
 		}
+	}
+	seen.serverErrs, err = options.checkServers(ctx, session, state, names)
+	if err != nil {
+		return seen, err
 	}
 	seen.pools, err = addons.PoolNames(ctx, session.API())
 	return seen, err
@@ -139,7 +157,7 @@ type departure struct {
 func planRemove(session *cluster.Session, seen removeState, drain node.Drain) *plan.Plan {
 	r := &remove{draft: newDraft(session, cluster.Spec{Cluster: seen.Cluster}, seen.State), seen: seen, drain: drain, members: seen.EtcdMembers}
 	r.backends, _ = r.endpoint().Backends()
-	var settled, workers, controlPlanes []*plan.Task
+	var settled, workers, controlPlanes, servers []*plan.Task
 	for _, h := range seen.leaving {
 		leaves := r.check(h)
 		task := r.failedTask(h, plan.Remove)
@@ -148,6 +166,9 @@ func planRemove(session *cluster.Session, seen removeState, drain node.Drain) *p
 			r.count(h, leaves)
 		}
 		task.Target = node.Target(h.NodeName)
+		if server, found := seen.ServerOf(h.NodeName); found && task.Problem == nil {
+			servers = append(servers, r.deletionTask(server, task))
+		}
 		switch {
 		case !task.HasWork():
 			settled = append(settled, task)
@@ -160,6 +181,7 @@ func planRemove(session *cluster.Session, seen removeState, drain node.Drain) *p
 	r.plan.Add("Check", settled...)
 	r.plan.Add("Remove workers", workers...)
 	r.plan.AddSerial("Remove control planes", controlPlanes...)
+	r.plan.Add("Delete servers", servers...)
 	return r.withWarnings()
 }
 
@@ -175,6 +197,7 @@ func (r *remove) count(h *cluster.Host, leaves departure) {
 func (r *remove) removalTask(h *cluster.Host, leaves departure) *plan.Task {
 	name := h.NodeName
 	_, recorded := r.state.Record.Hosts[name]
+	server, hasServer := r.state.ServerOf(name)
 	s := &sequence{}
 	if h.Reached {
 		s.add(r.session.On(h).Lock)
@@ -185,6 +208,13 @@ func (r *remove) removalTask(h *cluster.Host, leaves departure) *plan.Task {
 		drain.NodeUnreachable = !h.Facts.Bootstrapped()
 		evict := func(ctx context.Context) error { return drain.Run(ctx, r.session.API(), name, node.ForRemoval) }
 		s.add(evict, "evict "+plan.Count(r.seen.drains[name].Pods, "pod"))
+	}
+	// The mark comes after the drain, so that a blocked one commits the user to nothing.
+	if hasServer {
+		s.add(func(ctx context.Context) error { return r.state.Cloud.MarkLeaving(ctx, server) }, "mark its server as leaving")
+	}
+	if hasServer && h.Reached {
+		s.add(func(ctx context.Context) error { return node.AwaitDetached(ctx, r.session.API(), name) })
 	}
 	if leaves.balanced {
 		front := r.endpoint()
@@ -200,21 +230,37 @@ func (r *remove) removalTask(h *cluster.Host, leaves departure) *plan.Task {
 	if h.Node != nil {
 		s.add(func(ctx context.Context) error { return node.Delete(ctx, r.session.API(), h.Node) }, "delete the Node")
 	}
-	forget := r.editRecord(func(stored *record.Record) { delete(stored.Hosts, name) })
-	if h.Node == nil && (recorded || len(s.details) > 0) {
-		s.add(forget, "forget it")
-	} else {
-		s.add(forget)
+	switch {
+	case hasServer:
+	case h.Node == nil && (recorded || len(s.details) > 0):
+		s.add(r.forget(name), "forget it")
+	default:
+		s.add(r.forget(name))
 	}
 
 	task := s.task(h, plan.Remove)
 	if task == nil {
 		return hostTask(h, plan.Remove, "", nil) // An earlier run has removed it.
 	}
-	if !h.Reached {
+	if r.serverIsGone(name) {
+		task.Detail += "; its server has been deleted"
+	} else if !h.Reached && !hasServer {
 		task.Detail += "; the host itself is not reset"
 	}
 	return task
+}
+
+// serverIsGone reports whether we have created a server for the Node, and that does not exist any more.
+func (r *remove) serverIsGone(name string) bool {
+	_, exists := r.state.ServerOf(name)
+	return r.state.Record.Servers[name] != 0 && !exists
+}
+
+func (r *remove) forget(name string) work {
+	return r.editRecord(func(stored *record.Record) {
+		delete(stored.Hosts, name)
+		delete(stored.Servers, name)
+	})
 }
 
 func (r *remove) editRecord(edit func(*record.Record)) work {

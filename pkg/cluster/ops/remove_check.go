@@ -19,6 +19,7 @@ import (
 // check notes what keeps a Node from being removed, and returns what it has to leave.
 func (r *remove) check(h *cluster.Host) (leaves departure) {
 	var problems plan.Problems
+	problems.Add(r.seen.serverErrs[h.NodeName])
 	if h.Node != nil {
 		problems.Add(cmp.Or(r.checkOwner(h.Node), r.checkHost(h)))
 		problems.Add(r.seen.drains[h.NodeName].Err)
@@ -30,7 +31,8 @@ func (r *remove) check(h *cluster.Host) (leaves departure) {
 	}
 	_, recorded := r.state.Record.Hosts[h.NodeName]
 	removed := slices.Contains(r.state.Record.Removed, h.NodeName)
-	if h.Node == nil && leaves.member == nil && !recorded && !removed {
+	_, hasServer := r.state.ServerOf(h.NodeName)
+	if h.Node == nil && leaves.member == nil && !recorded && !removed && !hasServer {
 		r.findings.AddProblem(h, node.NotFound(h.NodeName))
 	}
 	r.findings.AddProblem(h, problems.Err())
@@ -73,10 +75,16 @@ func (r *remove) poolOf(n *corev1.Node) string {
 // checkHost makes sure that the host to reset is the Node's own.
 func (r *remove) checkHost(h *cluster.Host) error {
 	facts := h.Facts
+	_, hasServer := r.state.ServerOf(h.NodeName)
 	switch {
+	case r.drain.NodeUnreachable && (hasServer || r.serverIsGone(h.NodeName)):
+		return nil
 	case r.drain.NodeUnreachable:
 		r.findings.WarnOf(h, "the host is not reset, and keeps its credentials; if it comes back, run `kubeadm reset` on it before its kubelet starts")
 		return nil
+	case !h.Reached && hasServer:
+		return plan.Failf(plan.ReasonOf(h.Err), "%w", h.Err).
+			Thenf("%s; to do without the server, run `kubectl machines node remove %s --unreachable --delete-servers`", plan.NextOf(h.Err), h.NodeName)
 	case !h.Reached && plan.ReasonOf(h.Err) == reason.Unreachable:
 		return plan.Failf(reason.Unreachable, "%w", h.Err).Thenf("if the host is gone for good, add --unreachable")
 	case !h.Reached:

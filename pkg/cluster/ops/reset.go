@@ -38,6 +38,9 @@ func Reset(session *cluster.Session, spec cluster.Spec, state cluster.State) *pl
 	d.plan.Add("Reset the load balancer", d.endpoint().PlanTeardown(gate...))
 
 	d.warnOfUnlistedNodes("not in the file, and not reset: %s")
+	if spec.OwnsServers() {
+		d.findings.Warnf("the servers stay, and you go on paying for them; `kubectl machines cluster destroy` deletes them")
+	}
 	if wanted := spec.File.Addons; wanted.CCM != nil || wanted.CSI != nil || wanted.Autoscaler != nil {
 		d.findings.Warnf("the cluster's Hetzner volumes, load balancers and pool servers stay, and you go on paying for them")
 	}

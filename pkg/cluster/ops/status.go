@@ -12,6 +12,8 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -29,6 +31,7 @@ type Status struct {
 	Hosts    []HostStatus     `json:"hosts"`
 	Etcd     etcd.Members     `json:"etcd,omitempty"`
 	Addons   []addons.Summary `json:"addons,omitempty"`
+	Hetzner  *infra.Status    `json:"hetzner,omitempty"`
 	Problems plan.Faults      `json:"problems"`
 
 	Warnings []string `json:"-"`
@@ -56,6 +59,9 @@ func ReadStatus(ctx context.Context, session *cluster.Session, spec cluster.Spec
 		seen.addons, seen.addonsErr = addons.List(ctx, session.API(), false)
 		seen.dns = observeDNS(ctx, session.API())
 	}
+	if state.Cloud != nil {
+		seen.prices, seen.pricesErr = state.Cloud.Project.Prices(ctx)
+	}
 	return judge(session, spec, seen)
 }
 
@@ -66,6 +72,8 @@ type statusState struct {
 	addons    []addons.Summary
 	addonsErr error
 	dns       dnsState
+	prices    hetzner.Prices
+	pricesErr error
 }
 
 func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status {
@@ -77,6 +85,7 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 		Endpoint: seen.Cluster.Endpoint,
 		Etcd:     seen.EtcdMembers,
 		Addons:   slices.DeleteFunc(slices.Clone(seen.addons), func(addon addons.Summary) bool { return addon.Installed == "" }),
+		Hosts:    []HostStatus{},
 		Problems: plan.Faults{},
 	}
 	self := plan.Target{Kind: "Cluster", Name: s.Name}
@@ -91,6 +100,14 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	}
 	for _, member := range seen.EtcdMembers {
 		s.Problems.Add(self, etcd.Members{member}.CheckHealth("does not count for the quorum"))
+	}
+
+	if seen.Cloud != nil {
+		s.Hetzner = seen.Cloud.Status(spec.File.Hetzner, seen.prices)
+		s.Problems = append(s.Problems, seen.Cloud.Faults(spec.File)...)
+	}
+	if seen.pricesErr != nil {
+		d.findings.Warnf("the costs are unknown: %v", seen.pricesErr)
 	}
 
 	front := d.endpoint()

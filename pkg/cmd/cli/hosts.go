@@ -3,6 +3,7 @@ package cli
 import (
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 )
@@ -20,6 +21,14 @@ func (s *Setup) AddFlags(command *cobra.Command, otherwise string) {
 	flags.Func("packages", "Where packages come from: `install|preinstalled|URL` (default: "+otherwise+")", s.Packages.Set)
 	flags.StringArrayVar(&s.Images, "images", nil, "Import the image archives that match this `PATTERN`; may be repeated")
 	flags.StringVar(&s.NodeIP, "node-ip", "", "The host's `ADDRESS` for the cluster's own traffic (default: that in hcloud-ccm's network, else that of its default route)")
+}
+
+// AddRemoveFlags adds the flags that permit draining Nodes and deleting their servers.
+func AddRemoveFlags(command *cobra.Command, options *ops.RemoveOptions) {
+	AddDrainFlags(command, &options.Drain)
+	flags := command.Flags()
+	flags.BoolVar(&options.DeleteServers, "delete-servers", false, "Permit deleting servers that the file's hetzner section has made, with their disks")
+	flags.BoolVar(&options.DeleteData, "delete-data", false, "Also when a server has local volumes, or volumes that cannot follow to another location")
 }
 
 // AddDrainFlags adds kubectl drain's flags.

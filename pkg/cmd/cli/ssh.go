@@ -9,6 +9,7 @@ import (
 	"k8s.io/client-go/rest"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
@@ -53,6 +54,7 @@ func NewSSHChange(env *Env, command *cobra.Command) *SSHFlags {
 func (s *SSHFlags) Open() (session *cluster.Session, end func()) {
 	session = &cluster.Session{
 		Connections: host.NewConnections(s.dialer),
+		Dialer:      s.dialer,
 		Login:       cluster.Login{User: s.login.User, Jump: s.login.Jump, Key: s.dialer.Key},
 		Concurrency: DefaultConcurrency,
 		Timeout:     hostTimeout,
@@ -63,6 +65,7 @@ func (s *SSHFlags) Open() (session *cluster.Session, end func()) {
 		session.Timeout = s.Timeout
 		s.dialer.DryRun = s.DryRun != plan.DryRunNone
 	}
+	session.Cloud = hetzner.NewCloud(session.Timeout, session.Note)
 	return session, s.dialer.Close
 }
 

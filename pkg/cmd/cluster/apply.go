@@ -11,7 +11,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
-	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -20,6 +19,7 @@ type applier struct {
 	env     *cli.Env
 	ssh     *cli.SSHFlags
 	request addons.Request
+	removal ops.RemoveOptions
 }
 
 func newApplier(env *cli.Env, command *cobra.Command) *applier {
@@ -32,20 +32,32 @@ func newApplier(env *cli.Env, command *cobra.Command) *applier {
 }
 
 // apply shows and runs the plan. named is how the user has named the cluster, for the hint at the end.
-func (a *applier) apply(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, named string) error {
-	a.request.Concurrency = session.Concurrency
-	a.request.Cloud = hetzner.NewCloud(session.Timeout, session.Note)
-	p, err := ops.Apply(ctx, session, spec, state, a.request)
+func (a *applier) apply(ctx context.Context, session *cluster.Session, spec cluster.Spec, named string) error {
+	p, isNew, err := a.plan(ctx, session, spec)
 	if err != nil {
 		return err
 	}
-	if err := a.ssh.Apply(ctx, &cli.Cluster{Name: state.Title()}, p); err != nil {
+	if err := a.ssh.Apply(ctx, &cli.Cluster{Name: spec.Title()}, p); err != nil {
 		return err
 	}
-	if state.Phase.IsNew() && a.ssh.DryRun == plan.DryRunNone {
+	if isNew && a.ssh.DryRun == plan.DryRunNone {
 		a.env.Report.Note("To use the cluster: kubectl machines cluster kubeconfig " + named + " --merge")
 	}
 	return nil
+}
+
+func (a *applier) plan(ctx context.Context, session *cluster.Session, spec cluster.Spec) (p *plan.Plan, isNew bool, err error) {
+	a.request.Concurrency = session.Concurrency
+	a.request.Cloud = session.Cloud
+	if spec.OwnsServers() {
+		return ops.ApplyServers(ctx, session, spec, a.request, a.removal)
+	}
+	state, err := cluster.Observe(ctx, session, spec)
+	if err != nil {
+		return nil, false, err
+	}
+	p, err = ops.Apply(ctx, session, spec, state, a.request)
+	return p, state.Phase.IsNew(), err
 }
 
 func newApply(env *cli.Env) *cobra.Command {
@@ -56,17 +68,25 @@ func newApply(env *cli.Env) *cobra.Command {
 
 It looks at every host before it changes any, and succeeds once each Node takes pods. On a host that
 has joined it restarts nothing, except for a repair that the plan names. A host that is left out of
-the file is reported, never removed.`,
+the file is reported, never removed.
+
+With a hetzner section it first creates the servers and all that they need, and shows their price.
+The token comes from HCLOUD_TOKEN, or the hcloud CLI's context. A lower count, or a new type, image
+or location, deletes servers and so needs --delete-servers. They are replaced one at a time.`,
 		Example: `  # See what each host is, and what would happen
   kubectl machines cluster apply -f cluster.yaml --dry-run=client
 
   # New hosts, whose keys are not known yet
-  kubectl machines cluster apply -f cluster.yaml --ssh-accept-new`,
+  kubectl machines cluster apply -f cluster.yaml --ssh-accept-new
+
+  # After changing a pool's count or serverType
+  kubectl machines cluster apply -f cluster.yaml --delete-servers`,
 	}
 	a := newApplier(env, command)
 	s := newSource(env, command, a.ssh).withImages()
-	return s.with(func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
-		return a.apply(ctx, session, spec, state, "-f "+s.file)
+	cli.AddRemoveFlags(command, &a.removal)
+	return s.withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
+		return a.apply(ctx, session, spec, "-f "+s.file)
 	})
 }
 
@@ -112,10 +132,10 @@ The host is both control plane and worker. "node add" joins more workers.`,
 		if *local {
 			named = "--local"
 		}
-		apply := func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) error {
-			return a.apply(ctx, session, spec, state, named)
+		apply := func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
+			return a.apply(ctx, session, spec, named)
 		}
-		return observe(command.Context(), a.ssh, file, true, apply)
+		return open(command.Context(), a.ssh, file, true, apply)
 	}
 	return command
 }

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -12,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 )
 
@@ -21,7 +23,8 @@ func newStatus(env *cli.Env) *cobra.Command {
 		Short: "Show each host, etcd, the load balancer and the certificates",
 		Long: `Show each host, etcd, the load balancer and the certificates.
 
-It asks over SSH, so it works while the API is down. The exit status is 1 if anything is wrong.`,
+It asks over SSH, so it works while the API is down. With a hetzner section it also shows the servers
+and their cost. The exit status is 1 if anything is wrong.`,
 		Example: "  kubectl machines cluster status -f cluster.yaml",
 	}
 	var format report.Format
@@ -32,7 +35,7 @@ It asks over SSH, so it works while the API is down. The exit status is 1 if any
 		for _, warning := range status.Warnings {
 			env.Report.Warn(warning)
 		}
-		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status))
+		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status), billTable(status.Hetzner))
 	})
 }
 
@@ -59,6 +62,27 @@ func etcdTable(status ops.Status) [][]string {
 			state = "Unhealthy"
 		}
 		rows = append(rows, []string{member.Name, member.Address, state})
+	}
+	return rows
+}
+
+// billTable is empty for hosts that are not ours.
+func billTable(status *infra.Status) [][]string {
+	rows := [][]string{{"IN HETZNER", "TYPE", "LOCATION", "STATUS", "PUBLIC IP", "PRIVATE IP", "A MONTH"}}
+	if status == nil {
+		return rows
+	}
+	billed := status.Servers
+	if status.LoadBalancer != nil {
+		billed = append(slices.Clone(billed), *status.LoadBalancer)
+	}
+	for _, item := range billed {
+		public, _ := item.PublicIP.MarshalText() // It is empty for none.
+		private, _ := item.PrivateIP.MarshalText()
+		rows = append(rows, []string{item.Name, item.Type, item.Location, item.Status, string(public), string(private), item.MonthlyCost.String()})
+	}
+	if len(billed) > 0 {
+		rows = append(rows, []string{"(total, without VAT)", "", "", "", "", "", status.MonthlyCost.String()})
 	}
 	return rows
 }

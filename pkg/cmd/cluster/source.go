@@ -74,16 +74,30 @@ type verb func(context.Context, *cluster.Session, cluster.Spec, cluster.State) e
 // planner is a verb that returns a plan to show and run.
 type planner func(context.Context, *cluster.Session, cluster.Spec, cluster.State) (*plan.Plan, error)
 
-// with makes the command observe the cluster, and hand it to the verb.
-func (s *source) with(use verb) *cobra.Command {
+// specVerb is what a command does with a spec, if it observes by itself.
+type specVerb func(context.Context, *cluster.Session, cluster.Spec) error
+
+// withSpec makes the command read its file, and hand that to the verb.
+func (s *source) withSpec(use specVerb) *cobra.Command {
 	s.command.RunE = func(command *cobra.Command, args []string) error {
 		file, err := s.load(args)
 		if err != nil {
 			return err
 		}
-		return observe(command.Context(), s.ssh, file, s.readsImages, use)
+		return open(command.Context(), s.ssh, file, s.readsImages, use)
 	}
 	return s.command
+}
+
+// with makes the command observe the cluster, and hand it to the verb.
+func (s *source) with(use verb) *cobra.Command {
+	return s.withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
+		spec, state, err := observe(ctx, session, spec)
+		if err != nil {
+			return err
+		}
+		return use(ctx, session, spec, state)
+	})
 }
 
 // withPlan makes the command observe the cluster, and show and run a plan for it.
@@ -97,7 +111,7 @@ func (s *source) withPlan(makePlan planner) *cobra.Command {
 	})
 }
 
-func observe(ctx context.Context, ssh *cli.SSHFlags, file *clusterfile.Cluster, readsImages bool, use verb) error {
+func open(ctx context.Context, ssh *cli.SSHFlags, file *clusterfile.Cluster, readsImages bool, use specVerb) error {
 	session, end := ssh.Open()
 	defer end()
 	spec, err := cluster.SpecOfFile(file, session.Login)
@@ -107,9 +121,18 @@ func observe(ctx context.Context, ssh *cli.SSHFlags, file *clusterfile.Cluster, 
 	if err != nil {
 		return err
 	}
-	state, err := cluster.Observe(ctx, session, spec)
-	if err != nil {
-		return err
+	return use(ctx, session, spec)
+}
+
+// observe returns the cluster's state, and the spec with its hosts, which a hetzner section finds by their labels.
+func observe(ctx context.Context, session *cluster.Session, spec cluster.Spec) (cluster.Spec, cluster.State, error) {
+	if !spec.OwnsServers() {
+		state, err := cluster.Observe(ctx, session, spec)
+		return spec, state, err
 	}
-	return use(ctx, session, spec, state)
+	cloud, err := cluster.ObserveCloud(ctx, session, spec)
+	if err != nil {
+		return spec, cluster.State{}, err
+	}
+	return cluster.ObserveServers(ctx, session, spec, cloud)
 }

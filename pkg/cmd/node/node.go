@@ -12,7 +12,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
-	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
@@ -91,7 +90,7 @@ a host joins under its server's name, and with its address in the controller's n
 		if err != nil {
 			return nil, err
 		}
-		return ops.Apply(ctx, session, spec, state, addons.Request{Cloud: hetzner.NewCloud(session.Timeout, session.Note)})
+		return ops.Apply(ctx, session, spec, state, addons.Request{Cloud: session.Cloud})
 	})
 }
 
@@ -118,7 +117,10 @@ func newRemove(env *cli.Env) *cobra.Command {
 		Long: `Drain Nodes, reset their hosts, and delete them.
 
 A control plane also leaves the load balancer and etcd, unless that would cost the quorum.
-Take the host out of your cluster file too, or the next apply joins it again.`,
+Take the host out of your cluster file too, or the next apply joins it again.
+
+A server that a hetzner section has made is deleted, which needs --delete-servers.
+The next apply replaces it, unless you lower its pool's count.`,
 		Example: `  kubectl machines node remove w1
 
   # A host that is gone for good
@@ -126,11 +128,11 @@ Take the host out of your cluster file too, or the next apply joins it again.`,
 		Args:              cobra.MinimumNArgs(1),
 		ValidArgsFunction: completeNodes(env),
 	}
-	var drain node.Drain
-	cli.AddDrainFlags(command, &drain)
-	command.Flags().BoolVar(&drain.NodeUnreachable, "unreachable", false, "Do without the host, which is then not reset")
+	var options ops.RemoveOptions
+	cli.AddRemoveFlags(command, &options)
+	command.Flags().BoolVar(&options.Drain.NodeUnreachable, "unreachable", false, "Do without the host, which is then not reset")
 	return withPlan(env, command, func(ctx context.Context, session *cluster.Session, state cluster.State, names []string) (*plan.Plan, error) {
-		return ops.Remove(ctx, session, state, names, drain)
+		return ops.Remove(ctx, session, state, names, options)
 	})
 }
 

@@ -33,6 +33,7 @@ observe() {
 	for file in $kube/pki/*-client.crt $kube/pki/etcd/server.crt $kube/pki/etcd/peer.crt; do say_file cert "$file"; done
 	client=/var/lib/kubelet/pki/kubelet-client-current.pem
 	[ ! -e $client ] || say kubeletCert "$(sed -n '/BEGIN CERT/,/END CERT/p' $client | base64 -w0)"
+	awk 'NF == 3 && $3 == "kubectl-machines" { print "adminKey=" $1, $2 }' /root/.ssh/authorized_keys 2>/dev/null || :
 	say_file haproxy /etc/haproxy/haproxy.cfg
 	! has haproxy || curl -sf -m 3 --unix-socket "$haproxy_socket" 'http://localhost/;csv' | sed 's/^/backend=/'
 
