@@ -26,7 +26,8 @@ func shell(t *testing.T, command ...string) string {
 
 func TestDemo(t *testing.T) {
 	t.Setenv("TESTDATA_DIR", "")
-	testenv.Contains(t, shell(t, "make", "demo"), "Stand-ins:", "workers-6d4b   cx23   nbg1", "APIBinding widgets bound", "APIBinding gadgets failed", "Addon cluster-autoscaler installed", "Nothing to do.")
+	testenv.Contains(t, shell(t, "make", "demo"), "Stand-ins:", "workers-6d4b   cx23   nbg1", "APIBinding widgets bound", "APIBinding gadgets failed", "Addon cluster-autoscaler installed", "Nothing to do.",
+		"36.50 EUR afterwards")
 }
 
 func TestDemoWithoutAControllerManager(t *testing.T) {

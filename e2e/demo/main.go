@@ -65,11 +65,12 @@ func run(ctx context.Context, keep bool) (err error) {
 	defer stopController()
 	d.bindings(ctx)
 	d.addon(ctx)
+	d.cloudPlan(ctx)
 	d.say("All of it on one screen, with the refused binding. With no kubelet, neither the legacy Node nor the autoscaler is ready:")
 	d.kubectl(ctx, 1, "machines status")
 
 	if d.err == nil && keep {
-		d.say("It stays up until Ctrl-C. It has no hosts, so the cluster and node commands have nothing to work on.")
+		d.say("It stays up until Ctrl-C. Nothing runs behind its Hetzner API, so use the cluster commands only with --dry-run=client.")
 		d.say("The demo's files are in " + d.dir + ". In another terminal:")
 		for _, variable := range append(d.vars, "PATH="+programs+":$PATH") {
 			fmt.Printf("export %s\"\n", strings.Replace(variable, "=", `="`, 1))

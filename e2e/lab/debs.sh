@@ -1,16 +1,26 @@
 # shellcheck shell=bash
 # Sourced by lab.sh: downloads packages from three releases of Debian.
 
-# download_debs NAME SUITE PACKAGE... fills debs/NAME. apt checks the signatures, and keeps its state apart from the machine's.
-download_debs() {
-	local state=$LAB_DIR/apt mirror
-	local apt=(apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null
-		-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state" -o APT::Sandbox::User=root)
+# lab_apt is apt-get for the suite of use_suite. It checks the signatures, and keeps its state apart from the machine's.
+lab_apt() {
+	local state=$LAB_DIR/apt
+	apt-get -qq -o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=/dev/null \
+		-o Dir::State="$state" -o Dir::State::status=/dev/null -o Dir::Cache="$state" -o APT::Sandbox::User=root "$@"
+}
+
+use_suite() {
+	local mirror
 	mirror=$(debian_mirror)
-	mkdir -p "$state/lists/partial" "$LAB_DIR/debs/$1"
-	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror $2 main" >"$state/sources.list"
-	"${apt[@]}" update
-	env -C "$LAB_DIR/debs/$1" "${apt[@]}" download "${@:3}"
+	mkdir -p "$LAB_DIR/apt/lists/partial"
+	echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg target=Packages] $mirror $1 main" >"$LAB_DIR/apt/sources.list"
+	lab_apt update
+}
+
+# download_debs NAME SUITE PACKAGE... fills debs/NAME.
+download_debs() {
+	use_suite "$2"
+	mkdir -p "$LAB_DIR/debs/$1"
+	(cd "$LAB_DIR/debs/$1" && lab_apt download "${@:3}")
 }
 
 # build_debs fetches what hosts can install, and the registry. The newer containerd packages run on Debian 12 as they are.

@@ -37,10 +37,7 @@ func PrivateAddress(n int) string { return fmt.Sprintf("10.0.0.%d", 10+n) }
 // The last of the kinds holds for the remaining hosts. With none, all are Preloaded.
 func Hosts(t testing.TB, n int, kinds ...string) *User {
 	t.Helper()
-	if Dir() == "" {
-		t.Skip("needs the lab, as e2e/lab/README.md says")
-	}
-	u := NewUser(t)
+	u := newLabUser(t)
 	u.Lab("rm")
 	u.Lab(append([]string{"up", strconv.Itoa(n)}, kinds...)...)
 	return u
@@ -52,4 +49,13 @@ func HostsWithoutCNI(t testing.TB, n int, kinds ...string) *User {
 	t.Setenv("LAB_POD_NETWORK", "off")
 	defer t.Setenv("LAB_POD_NETWORK", "on")
 	return Hosts(t, n, kinds...)
+}
+
+// newLabUser skips the test outside the lab.
+func newLabUser(t testing.TB) *User {
+	t.Helper()
+	if Dir() == "" {
+		t.Skip("needs the lab, as e2e/lab/README.md says")
+	}
+	return NewUser(t)
 }

@@ -35,7 +35,7 @@ func (c *cluster) joinToken() (string, *object) {
 func TestPools(t *testing.T) {
 	c := newCluster(t)
 	c.project.AddFirewall("nodes")
-	c.project.AddSSHKey("admin")
+	c.project.AddSSHKey("admin", "")
 	c.project.AddSnapshot("x86", map[string]string{"role": "gpu"})
 	args := c.pools(`network: net$prod, firewall: nodes, sshKey: admin, extraArgs: ["--a=b: $(c)"],
     pools: [{name: GPU, serverType: cx33, location: fsn1, min: 1, max: 2, image: role=gpu, labels: {gpu: "yes"}, taints: ["gpu:NoSchedule"]}]`)

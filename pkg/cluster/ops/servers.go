@@ -53,7 +53,7 @@ func planServers(r serversRun, seen serversState) *plan.Plan {
 	// A cluster that cannot be built must not get half of its resources. A running one gets its firewall rules whatever else is wrong.
 	var gate []*plan.Task
 	if len(seen.Servers) == 0 {
-		gate = refused
+		gate = append(slices.Clone(refused), d.planManifestCheck())
 	}
 	d.foundation = seen.PlanFoundation(d.plan, d.serversToOrder(), gate...)
 	ready := slices.Concat(d.foundation.Tasks(), d.planLoss())
@@ -124,6 +124,18 @@ func (d *serversDraft) planRefusals() (tasks []*plan.Task) {
 	return tasks
 }
 
+// planManifestCheck is a step of its own, so that seeing a price takes no download.
+func (d *serversDraft) planManifestCheck() *plan.Task {
+	target := plan.Target{Kind: "Addons", Name: d.seen.Cluster}
+	task := &plan.Task{
+		Step:  plan.Step{Target: target, Action: plan.Verify, Detail: "that their manifests can be fetched, before anything is billed"},
+		Check: d.checkManifests,
+		Do:    d.checkManifests,
+	}
+	d.plan.Add("Check the add-ons", task)
+	return task
+}
+
 // serversToOrder returns the new servers that nothing is known against.
 func (d *serversDraft) serversToOrder() []infra.NewServer {
 	servers := slices.Clone(d.seen.Changes.Add)
@@ -137,11 +149,16 @@ func (d *serversDraft) serversToOrder() []infra.NewServer {
 
 // obstacleTo returns why a server may not be deleted, or nil.
 func (d *serversDraft) obstacleTo(removal infra.Removal) error {
-	if !d.options.DeleteServers {
-		return plan.Failf(reason.NeedsDeleteServers, "it would be deleted: %s", d.seen.DeletionOf(removal).Detail).
-			Thenf("add --delete-servers, or change the file back")
+	permitted := d.checkPermitted("deleted, since " + d.seen.DeletionOf(removal).Detail)
+	return cmp.Or(permitted, infra.CheckUnprotected(removal.Resource), d.seen.obstacles[removal.Name])
+}
+
+// checkPermitted returns an error that names a server's fate, unless the user has permitted deleting servers.
+func (d *serversDraft) checkPermitted(fate string) error {
+	if d.options.DeleteServers {
+		return nil
 	}
-	return cmp.Or(infra.CheckUnprotected(removal.Resource), d.seen.obstacles[removal.Name])
+	return plan.Failf(reason.NeedsDeleteServers, "it would be %s", fate).Thenf("add --delete-servers, or change the file back")
 }
 
 // adopt appends another plan's stages and warnings, and returns its tasks.
@@ -287,11 +304,7 @@ func (d *serversDraft) planReplacements(needs []*plan.Task) []*plan.Task {
 	for _, replacement := range d.seen.Changes.Replace {
 		old, created := replacement.Old, d.seen.CreationOf(replacement.New)
 		task := &plan.Task{Step: plan.Step{Target: old.Target(), Action: plan.Replace, Detail: "by " + replacement.New.Name + ", since " + old.Why}}
-		task.Problem = cmp.Or(d.seen.Refusal(replacement.New), d.obstacleTo(old))
-		if plan.ReasonOf(cmp.Or(task.Problem, plan.ErrUnchanged)) == reason.NeedsDeleteServers {
-			task.Problem = plan.Failf(reason.NeedsDeleteServers, "%s, so it would be replaced by a new server (%s) and deleted", old.Why, created.Detail).
-				Thenf("%s", plan.NextOf(task.Problem))
-		}
+		task.Problem = cmp.Or(d.seen.Refusal(replacement.New), d.checkPermitted("replaced by a new server ("+created.Detail+"), since "+old.Why), d.obstacleTo(old))
 		if task.Problem != nil {
 			refused = append(refused, task)
 			continue

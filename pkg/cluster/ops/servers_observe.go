@@ -63,17 +63,21 @@ func (r serversRun) observe(ctx context.Context) (seen serversState, _ cluster.S
 
 // checkBeforeBuying finds what would stop a new cluster only once its servers are billed.
 func (r serversRun) checkBeforeBuying(ctx context.Context, cloud *infra.State) error {
-	request := r.request
-	request.File = r.spec.File
 	var problems plan.Problems
-	_, err := addons.Template(ctx, nil, request, false, func(string) {})
-	problems.Add(err)
-	_, err = charts.Read(r.spec.File)
+	_, err := charts.Read(r.spec.File)
 	problems.Add(err)
 	for _, pool := range cmp.Or(r.spec.File.Addons.Autoscaler, &clusterfile.Autoscaler{}).Pools {
 		problems.Add(cloud.Project.CheckOnSale(ctx, pool.ServerType, pool.Location))
 	}
 	return problems.Err()
+}
+
+// checkManifests fetches and renders the add-ons, as the new cluster will later.
+func (r serversRun) checkManifests(ctx context.Context) error {
+	request := r.request
+	request.File = r.spec.File
+	_, err := addons.Template(ctx, nil, request, false, func(string) {})
+	return err
 }
 
 // observeCluster fills in what the hosts and the API say.

@@ -56,14 +56,12 @@ func (p *Project) Retire(serverType string, end time.Time, locations ...string) 
 
 // Unlist drops a type from the catalogue, as Hetzner does with a retired one.
 func (p *Project) Unlist(serverType string) {
-	p.api.mu.Lock()
-	defer p.api.mu.Unlock()
+	defer p.lock()()
 	p.serverTypes = slices.DeleteFunc(p.serverTypes, func(t schema.ServerType) bool { return t.Name == serverType })
 }
 
 func (p *Project) editOffers(name string, locations []string, edit func(*schema.ServerTypeLocation)) {
-	p.api.mu.Lock()
-	defer p.api.mu.Unlock()
+	defer p.lock()()
 	for _, serverType := range p.serverTypes {
 		for i, offer := range serverType.Locations {
 			if serverType.Name == name && (len(locations) == 0 || slices.Contains(locations, offer.Name)) {
@@ -85,4 +83,17 @@ func networkZone(location string) string {
 
 func (p *Project) listServerTypes(r *http.Request) answer {
 	return page(r, "server_types", p.serverTypes)
+}
+
+// onSale returns the type of that name if it can be ordered in the location, or else nil.
+func (p *Project) onSale(name, location string) *schema.ServerType {
+	for _, serverType := range p.serverTypes {
+		for _, offer := range serverType.Locations {
+			retired := offer.Deprecation != nil && offer.Deprecation.UnavailableAfter.Before(time.Now())
+			if serverType.Name == name && offer.Name == location && !retired {
+				return &serverType
+			}
+		}
+	}
+	return nil
 }

@@ -5,6 +5,7 @@ package fakehetzner
 import (
 	"encoding/json"
 	"net/http"
+	"net/netip"
 	"strconv"
 	"strings"
 	"sync"
@@ -25,9 +26,25 @@ type API struct {
 
 // Project is what one token sees.
 type Project struct {
-	api       *API
-	servers   []*schema.Server
-	resources []resource
+	api *API
+	// public has what every project has, and resources what this one has made.
+	public, resources []*resource
+	members           []*member
+	// These keep what is particular to each kind, by ID, also after a delete.
+	servers   map[int64]*server
+	networks  map[int64]*network
+	firewalls map[int64]*firewall
+	balancers map[int64]*balancer
+
+	actions     []*schema.Action
+	actionTimes map[string]time.Duration
+	failing     map[string]bool
+	working     sync.WaitGroup
+
+	machines    Machines
+	firstPublic netip.Addr
+	serverLimit int
+	refusedType string
 	// serverTypes is the project's own copy, so that a test can change it.
 	serverTypes []schema.ServerType
 	readOnly    bool
@@ -39,14 +56,31 @@ type Project struct {
 // New returns an API with no projects.
 func New() *API {
 	api := &API{routes: http.NewServeMux(), projects: map[string]*Project{}, lastID: 1000}
-	api.handle("GET /v1/servers", (*Project).listServers)
-	api.handle("GET /v1/servers/{id}", (*Project).getServer)
-	api.handle("PUT /v1/servers/{id}", (*Project).updateServer)
+	api.handle("GET /v1/{collection}", (*Project).list)
+	api.handle("GET /v1/{collection}/{id}", withResource(get))
+	api.handle("PUT /v1/{collection}/{id}", withResource(update))
+	api.handle("DELETE /v1/{collection}/{id}", withResource(remove))
+	api.handle("GET /v1/{collection}/{id}/actions", withResource(listActionsOf))
+	api.handle("GET /v1/actions", (*Project).listActions)
 	api.handle("GET /v1/server_types", (*Project).listServerTypes)
-	for _, collection := range []string{"networks", "firewalls", "ssh_keys", "images", "locations"} {
-		api.handle("GET /v1/"+collection, (*Project).lookUp)
-		api.handle("GET /v1/"+collection+"/{id}", (*Project).lookUp)
-	}
+	api.handle("GET /v1/pricing", (*Project).listPrices)
+
+	api.handle("POST /v1/ssh_keys", withBody((*Project).createKey))
+	api.handle("POST /v1/networks", withBody((*Project).createNetwork))
+	api.handle("POST /v1/placement_groups", withBody((*Project).createGroup))
+	api.handle("POST /v1/servers", withBody((*Project).createServer))
+	api.handle("POST /v1/servers/{id}/actions/poweron", asAction((*Project).powerOn))
+	api.handle("POST /v1/servers/{id}/actions/attach_to_network", asAction((*Project).attachServer))
+	api.handle("POST /v1/firewalls", withBody((*Project).createFirewall))
+	api.handle("POST /v1/firewalls/{id}/actions/set_rules", asAction((*Project).setRules))
+	api.handle("POST /v1/firewalls/{id}/actions/apply_to_resources", asAction((*Project).applyFirewall))
+	api.handle("POST /v1/firewalls/{id}/actions/remove_from_resources", asAction((*Project).removeSelectors))
+	api.handle("POST /v1/load_balancers", withBody((*Project).createBalancer))
+	api.handle("POST /v1/load_balancers/{id}/actions/attach_to_network", asAction((*Project).attachBalancer))
+	api.handle("POST /v1/load_balancers/{id}/actions/add_target", asAction((*Project).addTarget))
+	api.handle("POST /v1/load_balancers/{id}/actions/remove_target", asAction((*Project).removeTarget))
+	api.handle("POST /v1/load_balancers/{id}/actions/enable_public_interface", asAction(setPublic(true)))
+	api.handle("POST /v1/load_balancers/{id}/actions/disable_public_interface", asAction(setPublic(false)))
 	api.handle("/", func(*Project, *http.Request) answer {
 		return failure(http.StatusNotFound, "not_found", "no such route")
 	})
@@ -58,22 +92,45 @@ func (a *API) Project(token string) *Project {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.projects[token] == nil {
-		a.projects[token] = &Project{api: a, serverTypes: newCatalogue(), allowance: hourlyLimit, refill: 1, counted: time.Now()}
+		a.projects[token] = newProject(a)
 	}
 	return a.projects[token]
 }
 
+func newProject(api *API) *Project {
+	return &Project{
+		api:         api,
+		public:      publicResources(),
+		servers:     map[int64]*server{},
+		networks:    map[int64]*network{},
+		firewalls:   map[int64]*firewall{},
+		balancers:   map[int64]*balancer{},
+		actionTimes: map[string]time.Duration{},
+		failing:     map[string]bool{},
+		machines:    noMachines{},
+		// With no machines, a server's address is a loopback one at which nothing listens.
+		firstPublic: netip.MustParseAddr("127.0.2.1"),
+		serverTypes: newCatalogue(),
+		allowance:   hourlyLimit,
+		refill:      1,
+		counted:     time.Now(),
+	}
+}
+
+func (p *Project) lock() (unlock func()) {
+	p.api.mu.Lock()
+	return p.api.mu.Unlock
+}
+
 // Limit sets how many requests are left, and how many come back each second.
 func (p *Project) Limit(left, refill float64) {
-	p.api.mu.Lock()
-	defer p.api.mu.Unlock()
+	defer p.lock()()
 	p.allowance, p.refill, p.counted = left, refill, time.Now()
 }
 
 // MakeReadOnly takes the right to write from the project's token.
 func (p *Project) MakeReadOnly() {
-	p.api.mu.Lock()
-	defer p.api.mu.Unlock()
+	defer p.lock()()
 	p.readOnly = true
 }
 
@@ -102,6 +159,10 @@ func (a *API) handle(pattern string, handler func(*Project, *http.Request) answe
 			result = failure(http.StatusForbidden, "token_readonly", "the token is read-only")
 		default:
 			result = handler(p, r)
+		}
+		if result.body == nil {
+			w.WriteHeader(result.status)
+			return
 		}
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(result.status)

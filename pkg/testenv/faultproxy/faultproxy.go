@@ -49,6 +49,7 @@ type Proxy struct {
 	requests []Request
 	before   []func(http.ResponseWriter, Request) (answered bool)
 	after    []func(Request)
+	loses    Match
 }
 
 // Serve starts a server on loopback in front of next. The caller closes it.
@@ -67,6 +68,7 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, request Request, ne
 	p.mu.Lock()
 	p.requests = append(p.requests, request)
 	before, after := p.before, p.after
+	lost := p.loses != nil && p.loses(request)
 	p.mu.Unlock()
 
 	hooked := request.IsWrite() && len(after) > 0
@@ -78,6 +80,11 @@ func (p *Proxy) pass(w http.ResponseWriter, r *http.Request, request Request, ne
 		if hook(w, request) {
 			return
 		}
+	}
+	if lost {
+		next.ServeHTTP(httptest.NewRecorder(), r)
+		w.WriteHeader(http.StatusGatewayTimeout)
+		return
 	}
 	if !hooked {
 		next.ServeHTTP(w, r)
@@ -116,6 +123,13 @@ func (p *Proxy) answer(match Match, status int, contentType, body string) {
 		_, _ = io.WriteString(w, body)
 		return true
 	})
+}
+
+// LoseAnswers passes matching requests on, and then answers them with 504. It asks about one request at a time.
+func (p *Proxy) LoseAnswers(match Match) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.loses = match
 }
 
 // Before calls act once, just before the first matching request is passed on.
@@ -162,5 +176,5 @@ func (p *Proxy) Reset() {
 	defer p.writing.Unlock()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.requests, p.before, p.after = nil, nil, nil
+	p.requests, p.before, p.after, p.loses = nil, nil, nil, nil
 }

@@ -1,15 +1,12 @@
 package sshd
 
 import (
-	"bufio"
-	"cmp"
 	"crypto/ed25519"
 	"encoding/base64"
 	"fmt"
 	"io"
 	"maps"
 	"net"
-	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -40,11 +37,8 @@ func Simulate(t testing.TB, n int, differences Facts) *Simulated {
 	listener, err := (&net.ListenConfig{}).Listen(t.Context(), "tcp", "127.0.0.1:0")
 	testenv.Must(t, err)
 	t.Cleanup(func() { _ = listener.Close() })
-	h := &Simulated{Address: listener.Addr().String(), facts: Facts{
-		"hostname": fmt.Sprint("host", n), "machineID": File(fmt.Sprintf("%032x\n", n)), "system": "Debian", "has": "systemd\napt-get\ncontainerd\ncurl",
-		"cpus": "2", "memory": "4000000", "kubeadm": "v1.34.3", "kubelet": "v1.34.3", "port": "0016",
-		"address": fmt.Sprintf("eth0 192.0.2.%d/24", n), "route": "4 default via 192.0.2.254 dev eth0",
-	}}
+	h := &Simulated{Address: listener.Addr().String(), facts: FreshFacts(fmt.Sprint("host", n), fmt.Sprintf("%032x", n))}
+	h.facts["address"] = fmt.Sprintf("eth0 192.0.2.%d/24", n)
 	maps.Copy(h.facts, differences)
 	_, private, _ := ed25519.GenerateKey(nil)
 	key, _ := ssh.NewSignerFromKey(private)
@@ -52,51 +46,38 @@ func Simulate(t testing.TB, n int, differences Facts) *Simulated {
 	config.AddHostKey(key)
 	go func() {
 		for conn, err := listener.Accept(); err == nil; conn, err = listener.Accept() {
-			go h.serve(conn, config)
+			go Pretend(conn, config, h, func() { h.Connections.Add(1) })
 		}
 	}()
 	return h
 }
 
-func (h *Simulated) serve(conn net.Conn, config *ssh.ServerConfig) {
-	_, channels, requests, err := ssh.NewServerConn(conn, config)
-	if err != nil {
-		return
-	}
-	h.Connections.Add(1)
-	go ssh.DiscardRequests(requests)
-	for offered := range channels {
-		if offered.ChannelType() != "session" {
-			_ = offered.Reject(map[bool]ssh.RejectionReason{false: ssh.ConnectionFailed, true: ssh.Prohibited}[h.facts["forwarding"] == "no"], "Connection refused")
-		} else if channel, requests, err := offered.Accept(); err == nil {
-			_ = (<-requests).Reply(true, nil)
-			status := h.answer(channel)
-			_, _ = channel.SendRequest("exit-status", false, []byte{0, 0, 0, status})
-			_ = channel.Close()
-		}
+// FreshFacts are those of a host that has the packages, and no address yet.
+func FreshFacts(hostname, machineID string) Facts {
+	return Facts{
+		"hostname": hostname, "machineID": File(machineID + "\n"), "system": "Debian", "has": "systemd\napt-get\ncontainerd\ncurl",
+		"cpus": "2", "memory": "4000000", "kubeadm": "v1.34.3", "kubelet": "v1.34.3", "port": "0016",
+		"route": "4 default via 192.0.2.254 dev eth0",
 	}
 }
 
-func (h *Simulated) answer(channel io.ReadWriter) (status byte) {
-	var marker string
-	looks := false
-	for lines := bufio.NewScanner(channel); lines.Scan() && lines.Text() != "exit $status"; {
-		if value, found := strings.CutPrefix(lines.Text(), "marker="); found {
-			marker = value
-		}
-		looks = looks || lines.Text() == "observe"
-	}
-	if _, _ = fmt.Fprintln(channel, marker); !looks {
+// Answer prints the facts for a look, and fails any other script.
+func (h *Simulated) Answer(script string, _ io.Reader, output io.Writer) (status byte) {
+	if !Calls(script, "observe") {
 		h.Changes.Add(1)
 		return 1
 	}
-	_, _ = fmt.Fprintf(channel, "run=\nnow=%s\n", cmp.Or(h.facts["now"], fmt.Sprint(time.Now().Unix())))
-	for key, values := range h.facts {
-		for value := range strings.Lines(values) {
-			if key != "now" {
-				_, _ = fmt.Fprintf(channel, "%s=%s\n", key, strings.TrimSpace(value))
-			}
-		}
-	}
+	facts := Facts{"now": fmt.Sprint(time.Now().Unix())}
+	maps.Copy(facts, h.facts)
+	_, _ = io.WriteString(output, "run=\n")
+	facts.Print(output)
 	return 0
+}
+
+// Tunnel leads nowhere.
+func (h *Simulated) Tunnel(string) (net.Conn, ssh.RejectionReason) {
+	if h.facts["forwarding"] == "no" {
+		return nil, ssh.Prohibited
+	}
+	return nil, ssh.ConnectionFailed
 }
