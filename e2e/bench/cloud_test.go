@@ -47,7 +47,7 @@ func BenchmarkTokenToReady(b *testing.B) {
 	var ours, theirs cost
 	for range rounds {
 		u := emptyProject()
-		u.Write("addons.yaml", u.Kubectl("machines addons template -f cluster.yaml --with-token", manifests))
+		u.Write("addons.yaml", u.Kubectl("machines addons template -f cluster.yaml --show-secrets", manifests))
 		awaitIdle()
 		theirs = theirs.best(timed(func() { scriptedCluster(b, u) }))
 		ours = ours.best(applyCluster(emptyProject(), manifests))
