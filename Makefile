@@ -7,7 +7,7 @@ export RAPID_NOFAILFILE := true
 
 PREFIX ?= $(HOME)/.local
 BENCH ?= .
-CONCURRENT := ./pkg/plan ./pkg/remote ./pkg/host ./pkg/hetzner ./pkg/cmd/cluster
+CONCURRENT := ./pkg/plan ./pkg/remote ./pkg/host ./pkg/hetzner ./pkg/infra ./pkg/cmd/cluster
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS := -s -w $(if $(VERSION),-X github.com/kubectl-machines/kubectl-machines/pkg/cmd.version=$(VERSION))
 

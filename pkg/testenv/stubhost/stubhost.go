@@ -57,7 +57,7 @@ func (h Host) StubContainerd(release string) {
 	h.Stub("containerd", `case $1 in --version) echo containerd example.com/containerd v`+release+` abc ;; *) cat /etc/containerd/config.toml ;; esac`)
 }
 
-var rooted = regexp.MustCompile(`([ =>"'(])/(etc|proc|var|run)/`)
+var rooted = regexp.MustCompile(`([ =>"'(])/(etc|proc|root|var|run)/`)
 
 func (h Host) inRoot(code string) string { return rooted.ReplaceAllString(code, "${1}"+h.Root+"/$2/") }
 
