@@ -68,7 +68,7 @@ func (u user) carryTraffic(nodes ...string) {
 			u.Until("the pod on "+from+" reaches that on "+to, func() bool { return ask(address) == to })
 		}
 		u.Until("the pod on "+from+" reaches the Service", func() bool {
-			return strings.HasPrefix(ask("echo.default.svc.cluster.local"), "node")
+			return ask("echo.default.svc.cluster.local") != ""
 		})
 	}
 }

@@ -81,9 +81,19 @@ func (c *Cloud) Project(token Token) (*Project, error) {
 		token: secret, source: token.Source, patience: c.patience,
 		client: hcloud.NewClient(options...), writer: hcloud.NewClient(append(options, hcloud.WithRetryOpts(hcloud.RetryOpts{}))...),
 	}
+	project.cloud = c
 	project.seen.Store(&snapshot{})
 	c.projects[key] = project
 	return project, nil
+}
+
+// forget starts a new snapshot for every token, since two tokens may be for one project.
+func (c *Cloud) forget() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for _, project := range c.projects {
+		project.seen.Store(&snapshot{})
+	}
 }
 
 // Project is the part of the cloud that one token can see.
@@ -92,6 +102,7 @@ type Project struct {
 	client, writer *hcloud.Client
 	token, source  string
 	patience       time.Duration
+	cloud          *Cloud
 
 	seen        atomic.Pointer[snapshot]
 	prices      once.Value[Prices]

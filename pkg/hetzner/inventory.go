@@ -23,7 +23,7 @@ type Inventory struct {
 
 // Inventory lists the project anew, and has later calls of Servers return the new list.
 func (p *Project) Inventory(ctx context.Context) (all Inventory, err error) {
-	p.seen.Store(&snapshot{})
+	p.cloud.forget()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() (err error) {
 		all.Servers, err = p.Servers(ctx)

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
-	"sync"
 
 	"golang.org/x/crypto/ssh"
 
@@ -54,14 +53,19 @@ func (b *boot) startTask(target plan.Target, needs ...*plan.Task) *plan.Task {
 
 // orderDesk lets a pool's orders through one at a time, and none after Hetzner has said that it has no more.
 type orderDesk struct {
-	mu      sync.Mutex
+	// turn is held by whoever orders.
+	turn    chan struct{}
 	refusal error
 }
 
 func (b *boot) order(ctx context.Context, wanted NewServer) error {
 	desk := b.pools[wanted.Pool.Name]
-	desk.mu.Lock()
-	defer desk.mu.Unlock()
+	select {
+	case desk.turn <- struct{}{}:
+		defer func() { <-desk.turn }()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
 	if desk.refusal != nil {
 		return plan.Skipf(plan.ReasonOf(desk.refusal), "not tried, since Hetzner has refused another server of its pool").Thenf("%s", plan.NextOf(desk.refusal))
 	}

@@ -138,7 +138,7 @@ func differences(server Server, pool clusterfile.ServerPool) string {
 	if !slices.Contains(pool.Locations, server.Location) {
 		found = append(found, fmt.Sprintf("it is in %s, not in %s", server.Location, strings.Join(pool.Locations, " or ")))
 	}
-	return strings.Join(found, " and ")
+	return strings.Join(found, ", and ")
 }
 
 func whyUnwanted(differences string, pool clusterfile.ServerPool) string {

@@ -106,7 +106,7 @@ func (f *Foundation) takeBack(ctx context.Context, resource hetzner.Resource, fu
 
 func (f *Foundation) planGroups(servers []NewServer) (tasks []*plan.Task) {
 	for _, server := range servers {
-		f.pools[server.Pool.Name] = &orderDesk{}
+		f.pools[server.Pool.Name] = &orderDesk{turn: make(chan struct{}, 1)}
 		if f.groups[server.Group] != nil {
 			continue
 		}

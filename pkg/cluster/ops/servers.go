@@ -310,6 +310,7 @@ func (d *serversDraft) planReplacements(needs []*plan.Task) []*plan.Task {
 			continue
 		}
 		task.Needs = needs
+		old.Why = "it is replaced"
 		task.Along = append([]plan.Step{created, joinOf(replacement.New.Name, replacement.New.Pool.Name)}, d.departureOf(old)...)
 		task.Later = func(context.Context) (*plan.Plan, error) { return d.planReplacement(replacement), nil }
 		permitted = append(permitted, task)
