@@ -68,7 +68,7 @@ func newRun(ctx context.Context, client *kube.Client, request Request) (r *run, 
 	if r.kubernetes, err = client.Version(ctx); err == nil {
 		r.records, err = readRecords(ctx, client)
 	}
-	if err == nil {
+	if err == nil && r.Cloud != nil {
 		r.File, err = r.withClusterKey(ctx)
 	}
 	return r, err

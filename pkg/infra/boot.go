@@ -33,7 +33,7 @@ func (f *Foundation) PlanServer(wanted NewServer, reach Reach, needs ...*plan.Ta
 	b := &boot{Foundation: f, reach: reach}
 	order = &plan.Task{
 		Step:    f.survey.CreationOf(wanted),
-		Needs:   plan.NonNil(slices.Concat(f.needs, needs, []*plan.Task{f.groups[wanted.Group].task})...),
+		Needs:   plan.NonNil(slices.Concat(f.needs, needs, []*plan.Task{f.GroupTask(wanted)})...),
 		Problem: f.survey.Refusal(wanted),
 		Do:      func(ctx context.Context) error { return b.order(ctx, wanted) },
 	}

@@ -149,7 +149,7 @@ func TestLockedOut(t *testing.T) {
 	c.Project.OpenByHand("prod", "8080")
 	c.Write("allowSSHFrom: [127.9.9.9], "+pools(1, 1), "")
 	c.do("apply").Exits(1).Has("Firewall prod done", "Host prod-web-1 failed Unreachable")
-	c.refuses("apply --delete-servers")
+	c.refuses("apply --delete-servers", "allowSSHFrom has this computer")
 
 	c.Write("allowSSHFrom: [127.0.0.0/24], "+pools(1, 1), "")
 	c.do("apply").Exits(0).Says("/tcp from 127.0.0.0/24; no longer allow")

@@ -31,6 +31,9 @@ func TestADryRunShowsThePriceAndWritesNothing(t *testing.T) {
 	}
 	testenv.Equal(t, "writes", c.Proxy.Writes(), nil)
 
+	c.refuses("kubeconfig", "no control plane holds")
+	testenv.Contains(t, c.Run(c.Args("status")...).Exits(1).Stdout, "it has no servers")
+
 	c.Proxy.Fail(faultproxy.On("GET", "/pricing"), http.StatusInternalServerError)
 	c.do("apply --dry-run=client").Exits(0).Says("the plan has no prices", "an unknown price")
 }
@@ -197,6 +200,7 @@ func TestTheKeyIsThereAlready(t *testing.T) {
 	autoscaler := c.Get(apiserver.Parse("{apiVersion: apps/v1, kind: Deployment, metadata: {namespace: kube-system, name: cluster-autoscaler}}"))
 	testenv.Contains(t, fmt.Sprint(autoscaler.Object), fmt.Sprintf("HCLOUD_SSH_KEY value:%d", key), "HCLOUD_FIREWALL value:prod", "HCLOUD_NETWORK value:prod")
 	c.isSettled()
+	c.Settled(c.Args("upgrade")...)
 	c.Settled("addons", "install", "-f", c.File, "--manifests-from", c.Home)
 
 	c.do("destroy").Exits(0)

@@ -53,6 +53,9 @@ func (s *Survey) PlanFoundation(p *plan.Plan, servers []NewServer, gate ...*plan
 // Tasks returns those that have to succeed before the cluster is changed.
 func (f *Foundation) Tasks() []*plan.Task { return f.needs }
 
+// GroupTask returns the task that creates a new server's placement group, or nil if that exists.
+func (f *Foundation) GroupTask(server NewServer) *plan.Task { return f.groups[server.Group].task }
+
 func (f *Foundation) project() *hetzner.Project { return f.survey.Project }
 
 func (f *Foundation) task(resource hetzner.Resource, action plan.Action, detail string, do func(context.Context) error, needs ...*plan.Task) *plan.Task {

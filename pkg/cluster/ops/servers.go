@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
@@ -82,6 +83,9 @@ func (d *serversDraft) describe() {
 	file := d.spec.File
 	if len(file.Hetzner.AllowSSHFrom) == 0 {
 		d.plan.Warn("SSH on the servers is open to the whole internet, for key logins; hetzner.allowSSHFrom limits that")
+	}
+	if len(file.Hetzner.AllowSSHFrom) > 0 && d.seen.phase == cluster.PhaseUnknown {
+		d.plan.Warn("no control plane answers; " + checkFirewall)
 	}
 	if count := file.Hetzner.Pools()[0].Count; count%2 == 0 {
 		d.plan.Warn(fmt.Sprintf("%d control planes survive no more failures than %d", count, count-1))
@@ -192,9 +196,18 @@ func (d *serversDraft) planDiscards() (tasks []*plan.Task) {
 	return tasks
 }
 
+// reach gives a server that Hetzner has started longer than a boot takes. After that, the firewall is the likelier cause.
 func (r serversRun) reach(ctx context.Context, server infra.Server) (remote.Conn, error) {
-	return r.session.Dialer.Await(ctx, r.spec.RouteTo(server, r.session.Login))
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	defer cancel()
+	conn, err := r.session.Dialer.Await(ctx, r.spec.RouteTo(server, r.session.Login))
+	if err != nil && plan.ReasonOf(err) == reason.Unreachable {
+		return nil, plan.Failf(reason.Unreachable, "%w", err).Thenf("%s, then %s", checkFirewall, plan.RunAgain)
+	}
+	return conn, err
 }
+
+const checkFirewall = "check that hetzner.allowSSHFrom has this computer's public address"
 
 // planAdditions returns the tasks that have to succeed before any server goes: all of them, and the refusals.
 func (d *serversDraft) planAdditions(needs []*plan.Task) []*plan.Task {
@@ -309,7 +322,7 @@ func (d *serversDraft) planReplacements(needs []*plan.Task) []*plan.Task {
 			refused = append(refused, task)
 			continue
 		}
-		task.Needs = needs
+		task.Needs = plan.NonNil(append(slices.Clone(needs), d.foundation.GroupTask(replacement.New))...)
 		old.Why = "it is replaced"
 		task.Along = append([]plan.Step{created, joinOf(replacement.New.Name, replacement.New.Pool.Name)}, d.departureOf(old)...)
 		task.Later = func(context.Context) (*plan.Plan, error) { return d.planReplacement(replacement), nil }
