@@ -297,7 +297,7 @@ func (t Teardown) costChange() string {
 
 // planSecondLook reports what the add-ons have made after the plan was shown. A run never deletes what its plan did not show.
 func (t Teardown) planSecondLook() *plan.Task {
-	step := plan.Step{Target: plan.Target{Kind: "Cluster", Name: t.Cluster}, Action: plan.Verify, Detail: "that nothing else is billed"}
+	step := plan.Step{Target: plan.Target{Kind: "Cluster", Name: t.Cluster}, Action: plan.Verify, Detail: "nothing is billed that the plan lacks"}
 	return &plan.Task{Step: step, Do: func(ctx context.Context) error {
 		now, err := Observe(ctx, t.Project, t.Cluster)
 		if err != nil {

@@ -132,7 +132,7 @@ func (d *serversDraft) planRefusals() (tasks []*plan.Task) {
 func (d *serversDraft) planManifestCheck() *plan.Task {
 	target := plan.Target{Kind: "Addons", Name: d.seen.Cluster}
 	task := &plan.Task{
-		Step:  plan.Step{Target: target, Action: plan.Verify, Detail: "that their manifests can be fetched, before anything is billed"},
+		Step:  plan.Step{Target: target, Action: plan.Verify, Detail: "their manifests can be fetched, before anything is billed"},
 		Check: d.checkManifests,
 		Do:    d.checkManifests,
 	}
