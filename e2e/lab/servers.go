@@ -70,7 +70,7 @@ func (m *machines) Filter(machine fakehetzner.Machine) error {
 
 // nftRules filters what comes in at the public interface, as Hetzner's firewall does. The lab has no IPv6.
 func nftRules(machine fakehetzner.Machine) string {
-	allowed := "iifname != eth0 accept\nct state established,related accept\n"
+	allowed := []string{"iifname != eth0 accept", "ct state established,related accept"}
 	for _, rule := range machine.Rules {
 		traffic := "ip protocol " + rule.Protocol
 		if rule.Port != nil {
@@ -78,11 +78,12 @@ func nftRules(machine fakehetzner.Machine) string {
 		}
 		for _, source := range rule.SourceIPs {
 			if !strings.Contains(source, ":") {
-				allowed += fmt.Sprintf("ip saddr %s %s accept\n", source, traffic)
+				allowed = append(allowed, fmt.Sprintf("ip saddr %s %s accept", source, traffic))
 			}
 		}
 	}
-	return "table ip cloud\nflush table ip cloud\ntable ip cloud {\nchain incoming {\ntype filter hook prerouting priority -150; policy drop\n" + allowed + "}\n}\n"
+	const table = "table ip cloud\nflush table ip cloud\ntable ip cloud {\nchain incoming {\ntype filter hook prerouting priority -150; policy drop\n%s\n}\n}\n"
+	return fmt.Sprintf(table, strings.Join(allowed, "\n"))
 }
 
 func (m *machines) Balance(balancer fakehetzner.Balancer) error {
@@ -101,11 +102,11 @@ listen api
   default-server check check-ssl verify none inter %ds rise %d fall %[5]d
 `
 	service, check := balancer.Service, balancer.Service.HealthCheck
-	config := fmt.Sprintf(head, *service.ListenPort, *check.HTTP.Path, *check.Timeout, *check.Interval, *check.Retries)
+	config := fmt.Appendf(nil, head, *service.ListenPort, *check.HTTP.Path, *check.Timeout, *check.Interval, *check.Retries)
 	for _, target := range balancer.Targets {
-		config += fmt.Sprintf("  server %s %[1]s:%d\n", target, *service.DestinationPort)
+		config = fmt.Appendf(config, "  server %s %[1]s:%d\n", target, *service.DestinationPort)
 	}
-	dir, err := m.store(balancer.ID, map[string]string{"haproxy.cfg": config})
+	dir, err := m.store(balancer.ID, map[string]string{"haproxy.cfg": string(config)})
 	if err != nil {
 		return err
 	}

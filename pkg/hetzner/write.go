@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
@@ -115,11 +116,11 @@ func exceededLimits(err error) string {
 		return ""
 	}
 	_ = json.Unmarshal(answer.Error.DetailsRaw, &details) // Without them, the message has to do.
-	var names string
+	var names strings.Builder
 	for _, limit := range details.Limits {
-		names += fmt.Sprintf(" [%s]", limit.Name)
+		fmt.Fprintf(&names, " [%s]", limit.Name)
 	}
-	return names
+	return names.String()
 }
 
 // sleep waits, and reports whether the context is still alive.
