@@ -20,16 +20,21 @@ upgrade_containerd() {
 	[ "$(containerd --version)" = "$before" ] || restart_containerd
 }
 
+# came_too_early OUTPUT tells whether kubeadm has given up before its first change, on a cluster that is still settling.
+# It gives its first read and its test Job only seconds, and a restart of containerd or of the controllers takes longer.
+came_too_early() {
+	case $1 in *'ERROR CreateJob'* | *'failed to get config map'* | *'unable to fetch the kubeadm-config'*) ;; *) return 1 ;; esac
+}
+
 # upgrade ARGS... passes them to kubeadm upgrade.
 upgrade() {
 	mark "$begun"
 	[ ! "$repository" ] || upgrade_containerd
 	[ ! "$repository" ] || install_kubernetes kubeadm
-	# kubeadm first runs a Job, and gives it 15 seconds. Controllers that an earlier attempt has restarted take longer to come back.
 	tries=8
 	until said=$(kubeadm upgrade "$@" 2>&1); do
-		case $said in *'ERROR CreateJob'*) [ $((tries -= 1)) -eq 0 ] || continue ;; esac
-		fail "$said"
+		came_too_early "$said" && [ $((tries -= 1)) -gt 0 ] || fail "$said"
+		sleep 2
 	done
 	[ ! "$repository" ] || install_kubernetes kubelet kubectl
 	[ ! "$drop_pause_flag" ] || sed -i 's/ *--pod-infra-container-image=[^ "]*//' /var/lib/kubelet/kubeadm-flags.env
