@@ -12,6 +12,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -115,4 +116,19 @@ func TestAnUpgradeTakesContainerdAlongUnlessItIsHeld(t *testing.T) {
 		calls = h.Succeeds(kubeadm.Upgrade(c, host.Facts{}, false).Text)
 		testenv.Equal(t, "a restart in "+calls, strings.Contains(calls, "restart containerd"), upgraded)
 	}
+}
+
+func TestAnUpgradeIsTriedAgainOnlyWhileTheClusterSettles(t *testing.T) {
+	preinstalled := kubeadm.Cluster{Name: "prod", Version: "v1.34.3", Packages: clusterfile.Packages{Preinstalled: true}}
+	upgrade := kubeadm.Upgrade(preinstalled, host.Facts{}, true).Text
+	failingOnce := func(message string) stubhost.Host {
+		h := stubhost.New(t)
+		h.Stub("sleep", "")
+		h.Stub("kubeadm", "[ -e /etc/tried ] || { touch /etc/tried; echo '"+message+"'; exit 1; }")
+		return h
+	}
+	for _, message := range []string{"[ERROR CreateJob]: it did not complete", "FATAL: failed to get config map: unexpected EOF"} {
+		testenv.Equal(t, "runs", strings.Count(failingOnce(message).Succeeds(upgrade), "kubeadm upgrade"), 2)
+	}
+	testenv.Equal(t, "runs", strings.Count(failingOnce("etcd did not come back").Fails(upgrade), "kubeadm upgrade"), 1)
 }
