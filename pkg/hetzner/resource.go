@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"time"
 
 	"github.com/hetznercloud/hcloud-go/v2/hcloud"
 	"github.com/hetznercloud/hcloud-go/v2/hcloud/schema"
@@ -116,17 +117,34 @@ func (p *Project) EditLabels(ctx context.Context, resource Resource, edit func(l
 		if refusal != nil || maps.Equal(labels, answer[resource.Kind.key()].Labels) {
 			return nil, nil
 		}
-		body, _ := json.Marshal(map[string]map[string]string{"labels": labels}) // Text always marshals.
-		err := call(ctx, p.writer, http.MethodPut, resource.path(), body, &answer)
-		if err == nil && !maps.Equal(labels, answer[resource.Kind.key()].Labels) {
-			err = hcloud.Error{Code: hcloud.ErrorCodeConflict, Message: "the answer has other labels"}
-		}
-		return nil, err
+		return nil, p.putLabels(ctx, resource, labels)
 	})
 	if err != nil {
 		return nil, err
 	}
 	return labels, refusal
+}
+
+func (p *Project) putLabels(ctx context.Context, resource Resource, labels map[string]string) error {
+	body, _ := json.Marshal(map[string]map[string]string{"labels": labels}) // Text always marshals.
+	var answer map[string]Resource
+	err := call(ctx, p.writer, http.MethodPut, resource.path(), body, &answer)
+	if err == nil && !maps.Equal(labels, answer[resource.Kind.key()].Labels) {
+		err = hcloud.Error{Code: hcloud.ErrorCodeConflict, Message: "the answer has other labels"}
+	}
+	return err
+}
+
+// DropLabel removes a label. It saves the read if the resource's Labels were seen only a moment ago.
+func (p *Project) DropLabel(ctx context.Context, resource Resource, seen time.Time, key string) error {
+	const moment = 5 * time.Second
+	labels := maps.Clone(resource.Labels)
+	delete(labels, key)
+	if time.Since(seen) < moment && p.putLabels(ctx, resource, labels) == nil {
+		return nil
+	}
+	_, err := p.SetLabels(ctx, resource, map[string]string{key: ""})
+	return err
 }
 
 // SetLabels is EditLabels for fixed values. An empty one removes its label.

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net/netip"
 	"slices"
+	"time"
 
 	"golang.org/x/crypto/ssh"
 
@@ -110,24 +111,22 @@ func (b *boot) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := b.label(ctx, hostKeyLabel, hashOf(key)); err != nil {
+	labelled := b.server.Resource
+	labelled.Labels, err = b.project().SetLabels(ctx, labelled, map[string]string{hostKeyLabel: hashOf(key)})
+	if err != nil {
 		return err
 	}
+	seen := time.Now()
 	if err := host.UseHostKey(ctx, conn); err != nil {
 		return err
 	}
 	if _, err := b.reach(ctx, b.trustingOnly(key)); err != nil {
 		return err
 	}
-	return b.label(ctx, bootKeyLabel, "")
+	return b.project().DropLabel(ctx, labelled, seen, bootKeyLabel)
 }
 
 func (b *boot) privateAddress() netip.Addr { return b.server.Private[b.network] }
-
-func (b *boot) label(ctx context.Context, key, value string) error {
-	_, err := b.project().SetLabels(ctx, b.server.Resource, map[string]string{key: value})
-	return err
-}
 
 // trustingOnly returns the server as it will be once the boot key's label is gone.
 func (b *boot) trustingOnly(key ssh.PublicKey) Server {
