@@ -83,6 +83,7 @@ func (s *Suite) Program(t testing.TB, name string) string {
 	if _, err := os.Stat(path); err != nil {
 		build := exec.CommandContext(t.Context(), "go", "build", "-o", path, "./cmd/"+name)
 		build.Dir = apiserver.Root()
+		build.Env = append(os.Environ(), "CGO_ENABLED=0") // As it is released, and as make has cached it.
 		if output, err := build.CombinedOutput(); err != nil {
 			t.Fatalf("build %s: %v\n%s", name, err, output)
 		}
