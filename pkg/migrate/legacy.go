@@ -116,23 +116,28 @@ func (m *migration) planMove(ctx context.Context, task *plan.Task, mv *move, sel
 		task.Detail = change.String()
 	}
 
-	m.backup.keep(task, mv.old, mv.successor)
-	if mv.server != nil {
-		task.Detail += ", retag " + mv.server.String()
-		m.backup.remark(task, serverLine, mv.server.ID, labels.Set(mv.server.Labels))
-	}
-	if mv.byHand {
-		task.Detail += ", hold until you have retagged its server"
-	}
-	for _, node := range mv.nodes {
-		task.Detail += ", hand over Node " + node.Name
-		m.backup.keep(task, node.raw)
-	}
+	mv.announce(task, "hand over")
 	if legacy != nil && !mv.byHand {
 		task.Detail += ", delete the legacy object"
 	}
 	task.Check, task.Do = mv.check, mv.run
 	return nil
+}
+
+// announce adds the server and the Nodes to the task's detail, and backs up all that the move changes.
+func (mv *move) announce(task *plan.Task, nodeVerb string) {
+	mv.backup.keep(task, mv.old, mv.successor)
+	if mv.server != nil {
+		task.Detail += ", retag " + mv.server.String()
+		mv.backup.remark(task, serverLine, mv.server.ID, labels.Set(mv.server.Labels))
+	}
+	if mv.byHand {
+		task.Detail += ", hold until you have retagged its server"
+	}
+	for _, node := range mv.nodes {
+		task.Detail += ", " + nodeVerb + " Node " + node.Name
+		mv.backup.keep(task, node.raw)
+	}
 }
 
 // refuseLegacy returns a problem if the Machine is not ours to move.

@@ -7,7 +7,6 @@ import (
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
@@ -130,18 +129,7 @@ func (rs *restore) plan(ctx context.Context, task *plan.Task, savedNodes []*kube
 		}
 	}
 
-	rs.backup.keep(task, rs.old, rs.successor)
-	if rs.server != nil {
-		task.Detail += ", retag " + rs.server.String()
-		rs.backup.remark(task, serverLine, rs.server.ID, labels.Set(rs.server.Labels))
-	}
-	if rs.byHand {
-		task.Detail += ", hold until you have retagged its server"
-	}
-	for _, node := range rs.nodes {
-		task.Detail += ", hand back Node " + node.Name
-		rs.backup.keep(task, node.raw)
-	}
+	rs.announce(task, "hand back")
 	if !rs.byHand {
 		task.Detail += ", delete " + kube.TargetOf(successor).String() + " and keep its server"
 	}
