@@ -7,8 +7,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
-
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
@@ -41,8 +39,7 @@ func TestSudoAndTheLock(t *testing.T) {
 	u.Change("node set-hostname node1 b --ssh-jump node2").Exits(0)
 
 	// A plan that another run has overtaken is refused.
-	keyboard, terminal, err := pty.Open()
-	testenv.Must(t, err)
+	keyboard, terminal := testenv.Terminal(t)
 	var asked testenv.Buffer
 	slower := u.Program("kubectl", strings.Fields("machines node set-hostname node1 late")...)
 	slower.Stdin, slower.Stderr = terminal, &asked

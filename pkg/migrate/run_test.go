@@ -9,8 +9,6 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/creack/pty"
-
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/faultproxy"
@@ -46,18 +44,15 @@ func TestQuestionOnATerminal(t *testing.T) {
 	for answer, status := range map[string]int{"y\n": 0, "YES\n": 0, "\n": 1, "no\n": 1, "\x04": 1} {
 		c := newCluster(t)
 		c.Create(mc.Machine("a"))
-		keyboard, terminal, err := pty.Open()
-		testenv.Must(t, err)
+		keyboard, terminal := testenv.Terminal(t)
 		command := c.Command("migrate")
 		command.Stdin = terminal
-		_, err = keyboard.WriteString(answer)
+		_, err := keyboard.WriteString(answer)
 		testenv.Must(t, err)
 
 		c.Start(command)().Exits(status).Says(`Apply this plan to context "test"`)
 
 		testenv.Equal(t, "wrote after "+answer, len(c.Proxy.Writes()) > 0, status == 0)
-		testenv.Must(t, keyboard.Close())
-		testenv.Must(t, terminal.Close())
 	}
 }
 

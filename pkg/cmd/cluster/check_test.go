@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/creack/pty"
 	"k8s.io/client-go/util/cert"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -145,8 +144,7 @@ func TestAResetAsksForTheName(t *testing.T) {
 	t.Cleanup(suite.Stop)
 	for answer, changes := range map[string]int32{"y\n": 0, "prod\n": 1} {
 		h := sshd.Simulate(t, 1, sshd.Facts{"file": "/etc/kubernetes/admin.conf", "mark": sshd.File(`{"format":1,"cluster":"prod","stage":"reset"}`)})
-		keyboard, terminal, err := pty.Open()
-		testenv.Must(t, err)
+		keyboard, terminal := testenv.Terminal(t)
 		e := suite.Offline(t)
 		command := e.Command("cluster", "reset", h.Address, "--ssh-accept-new")
 		command.Stdin = terminal
