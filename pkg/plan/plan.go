@@ -61,6 +61,9 @@ const (
 	Reset   Action = "reset"
 	Upgrade Action = "upgrade"
 	Renew   Action = "renew"
+	Stop    Action = "stop"
+	Restart Action = "restart"
+	Restore Action = "restore"
 	// Wait and Verify change nothing, so they need no consent and no lock.
 	Wait   Action = "wait"
 	Verify Action = "verify"

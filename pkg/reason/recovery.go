@@ -1,0 +1,7 @@
+package reason
+
+// Restoring a cluster.
+const (
+	// OtherArchive means that the archive is another cluster's.
+	OtherArchive = "OtherArchive"
+)
