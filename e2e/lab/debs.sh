@@ -26,7 +26,7 @@ download_debs() {
 # build_debs fetches what hosts can install, and the registry. The newer containerd packages run on Debian 12 as they are.
 build_debs() {
 	rm -rf "$LAB_DIR/debs"
-	download_debs debian bookworm containerd runc haproxy docker-registry
+	download_debs debian bookworm age containerd runc haproxy docker-registry
 	download_debs containerd-1.7 trixie containerd
 	download_debs containerd-2 forky containerd
 	dpkg-deb --fsys-tarfile "$LAB_DIR"/debs/debian/docker-registry_*.deb |

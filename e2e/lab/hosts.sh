@@ -22,6 +22,9 @@ build_node() {
 	install -D -m 644 "$LAB_DIR/tls/ca.crt" "$root/usr/local/share/ca-certificates/lab.crt"
 	printf 'v%s' "$KUBE_VERSION" >"$root/kind/version"
 	sed -i "s|@PAUSE@|$(pause_image)|" "$root/etc/containerd/config.toml"
+	apt_source debian >"$root/etc/apt/sources.list"
+	cp "$LAB_SITE/debian/Release.key" "$root/etc/apt/lab.asc"
+	rm -f "$root"/etc/apt/apt.conf.d/*proxy*
 	chroot "$root" sh -e >"$LAB_DIR/configure.log" 2>&1 <<-EOF || die "see $LAB_DIR/configure.log"
 		id $SSH_USER || useradd -m -s /bin/bash -p '*' $SSH_USER
 		echo '$SSH_USER ALL=(ALL) NOPASSWD:ALL' >/etc/sudoers.d/lab
@@ -46,9 +49,6 @@ build_bare() {
 	tar -C "$LAB_DIR/rootfs" -c --exclude={./opt/lab,./opt/cni,./kind,./etc/kubernetes,./etc/crictl.yaml} \
 		--exclude={'./usr/bin/kube*',./usr/bin/crictl,kubelet.service,lab-images.service} . | tar -C "$root" -x
 	chroot "$root" dpkg --purge containerd runc containernetworking-plugins haproxy >"$LAB_DIR/configure.log" 2>&1
-	apt_source debian >"$root/etc/apt/sources.list"
-	cp "$LAB_SITE/debian/Release.key" "$root/etc/apt/lab.asc"
-	rm -f "$root"/etc/apt/apt.conf.d/*proxy*
 	import_host "$root" "$BARE_IMAGE"
 	rm -rf "$root"
 }

@@ -9,6 +9,15 @@ ADDON_IMAGES=(
 )
 # What containerd 1.6, 1.7 and 2 run as the sandbox, unless their config says otherwise.
 PAUSE_TAGS=(3.6 3.8 3.10 3.10.1 3.10.2)
+# A restore falls back to this image when the cluster's own etcd 3.5 has no etcdutl.
+RESTORE_IMAGE=registry.k8s.io/etcd:3.5.24-0
+
+# has_etcdutl TAG: upstream's image of etcd has had the program since 3.5.24 and 3.6.5.
+has_etcdutl() {
+	local first=3.6.5-0
+	[[ $1 != 3.5.* ]] || first=3.5.24-0
+	dpkg --compare-versions "$1" ge "$first"
+}
 
 # add_busybox DIR
 add_busybox() {
@@ -55,8 +64,10 @@ assemble() {
 		add_files "$dir" /lib64/ld-linux-x86-64.so.2
 		install "$KUBE_BIN/$name" "$dir/usr/local/bin/"
 		;;
-	# Go names the program after its package, go.etcd.io/etcd/server.
-	etcd) install "$LAB_DIR/bin/server" "$dir/usr/local/bin/etcd" ;;
+	etcd) # Go names the program after its package, go.etcd.io/etcd/server.
+		install "$LAB_DIR/bin/server" "$dir/usr/local/bin/etcd"
+		if has_etcdutl "${ref##*:}"; then install "$LAB_DIR/bin/etcdutl" "$dir/usr/local/bin/"; fi
+		;;
 	coredns) install "$LAB_DIR/bin/coredns" "$dir/" && entry=(-c 'ENTRYPOINT ["/coredns"]') ;;
 	pause) # kubeadm upgrade runs it with -v, and expects it to end
 		add_busybox "$dir" && add_files "$dir" /usr/bin/catatonit && entry=(-c 'ENTRYPOINT ["/pause"]')
@@ -106,6 +117,8 @@ build_images() {
 	build_kubernetes_images "$OLD_VERSION"
 	build_kubernetes_images "$KUBE_VERSION"
 	for tag in "${PAUSE_TAGS[@]}"; do push "$(pause_image)" "$tag"; done
+	assemble "$RESTORE_IMAGE"
+	push "$RESTORE_IMAGE"
 }
 
 build_addon_images() {
