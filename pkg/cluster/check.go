@@ -135,6 +135,7 @@ func (c Checker) CheckControlPlaneJoins(front endpoint.Endpoint) {
 				Thenf("a cluster can grow only if it was made with a load balancer, or with a DNS name as its endpoint"))
 		}
 		c.AddProblem(h, staying.CheckHealth("no control plane can join until it is"))
+		c.AddProblem(h, staying.CheckAlarms())
 		c.AddProblem(h, front.Err())
 		if paths := c.Wanted.UnsharedMounts(); len(paths) > 0 {
 			c.WarnOf(h, "the API server mounts %s, which you have to put on the host first", strings.Join(paths, " and "))

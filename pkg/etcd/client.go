@@ -50,7 +50,10 @@ func parseMembers(output script.Output) (members Members, err error) {
 	}
 	for _, listed := range answer.Members {
 		member := Member{ID: listed.ID, Name: listed.Name, Learner: listed.IsLearner}
-		member.Healthy = len(listed.ClientURLs) > 0 && slices.Contains(output["healthy"], listed.ClientURLs[0])
+		if len(listed.ClientURLs) > 0 {
+			member.Healthy = slices.Contains(output["healthy"], listed.ClientURLs[0])
+			member.readStatus(output, listed.ClientURLs[0])
+		}
 		for _, text := range listed.PeerURLs {
 			if peer, err := url.Parse(text); err == nil {
 				member.Address = peer.Hostname()

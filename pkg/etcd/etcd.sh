@@ -11,10 +11,28 @@ list_members() {
 	etcd_call cluster/member/list '{}'
 	say members "$answer"
 	for url in $(printf %s "$answer" | grep -o '"clientURLs": *\["[^"]*' | sed 's/.*"//'); do
-		{ ! etcd_curl -g -m 5 "$url/health" 2>/dev/null | grep -q '"health": *"true"' || say healthy "$url"; } &
+		check_member "$url" 2>/dev/null &
+		describe_member "$url" 2>/dev/null &
 	done
 	wait
 }
+
+# A member that is out of space still votes.
+check_member() { ! etcd_curl -g -m 5 "$1/health?exclude=NOSPACE" | grep -q '"health": *"true"' || say healthy "$1"; }
+
+# Only etcd 3.6 has the quota in its status.
+describe_member() {
+	described=$(etcd_curl -g -m 5 -d '{}' "$1/v3/maintenance/status") || return 0
+	say status "$1 $described"
+	say quota "$1 $(etcd_curl -g -m 5 "$1/metrics" | sed -n 's/^etcd_server_quota_backend_bytes //p')"
+}
+
+list_alarms() {
+	etcd_call maintenance/alarm '{"action": "GET"}'
+	say alarms "$answer"
+}
+
+clear_alarm() { etcd_call maintenance/alarm "{\"action\": \"DEACTIVATE\", \"memberID\": \"$member\", \"alarm\": \"$alarm\"}"; }
 
 remove_member() { etcd_call cluster/member/remove "{\"ID\": \"$member\"}"; }
 

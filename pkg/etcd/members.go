@@ -16,7 +16,15 @@ type Member struct {
 	Name    string `json:"name"`
 	Address string `json:"address"`
 	Learner bool   `json:"learner"`
-	Healthy bool   `json:"healthy"`
+	// Healthy is also set for a member that is out of space, since that still votes.
+	Healthy bool `json:"healthy"`
+
+	// The rest is what the member says of itself, if it answers.
+	Leader   bool     `json:"leader,omitempty"`
+	Revision int64    `json:"-"`
+	Database Database `json:"database,omitzero"`
+	// Alarms are those that it enforces, whichever member they are about.
+	Alarms []Alarm `json:"alarms,omitempty"`
 }
 
 func (m Member) String() string { return cmp.Or(m.Name, m.Address) }
@@ -76,6 +84,9 @@ func (m Members) HasQuorum() bool {
 func (m Members) CheckQuorum() error {
 	if m.HasQuorum() {
 		return nil
+	}
+	if m.HasAlarm(Corrupt) {
+		return m.CheckAlarms() // It makes every member unhealthy.
 	}
 	healthy, all := m.votes()
 	return plan.Failf(reason.NoQuorum, "etcd has no quorum: %d of %d members are healthy", healthy, all).

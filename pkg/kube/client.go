@@ -104,6 +104,8 @@ func explain(attempt string, err error) error {
 		return problem(reason.Conflict, "let the other writer finish")
 	case apierrors.IsInvalid(err), apierrors.IsBadRequest(err):
 		return problem(reason.Invalid, "fix what the server names")
+	case strings.Contains(err.Error(), "database space exceeded"):
+		return problem(reason.EtcdFull, "etcd has the alarm NOSPACE: free space with `kubectl machines cluster defragment`")
 	case network:
 		return problem(reason.Unreachable, "check the connection to the cluster")
 	default:

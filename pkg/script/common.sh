@@ -15,12 +15,14 @@ say_file() {
 }
 
 # put MODE PATH TEXT. printf is built in, so the text is in no process's arguments.
+# The temporary name starts with a dot, since the kubelet runs every other file in its directory of manifests.
 put() {
 	mkdir -p "${2%/*}"
-	(umask 077 && printf '%s' "$3" >"$2.new")
-	chmod "$1" "$2.new"
-	sync "$2.new"
-	mv -f "$2.new" "$2"
+	unfinished=${2%/*}/.${2##*/}.new
+	(umask 077 && printf '%s' "$3" >"$unfinished")
+	chmod "$1" "$unfinished"
+	sync "$unfinished"
+	mv -f "$unfinished" "$2"
 }
 
 # rewrite PATH TEXT is put for a file that exists. It keeps the mode, since the file may hold a password.
@@ -28,6 +30,13 @@ rewrite() { put "$(stat -Lc %a "$1")" "$(readlink -f "$1")" "$2"; }
 
 # keep_copy PATH saves a file before our first change to it.
 keep_copy() { [ ! -e "$1" ] || [ -e "$1.before-kubectl-machines" ] || cp -p "$1" "$1.before-kubectl-machines"; }
+
+# keep_old PATH saves a file under a name with the time. The file itself stays, so that a kill never leaves the host without it.
+keep_old() {
+	[ -e "$1" ] || return 0
+	kept=$1.$(date +%Y%m%dT%H%M%S).old
+	cp -p --backup=numbered "$1" "$kept" && sync "$kept"
+}
 
 mark() { put 644 $own/host.json "$1"; }
 

@@ -202,6 +202,10 @@ func (r *remove) removalTask(h *cluster.Host, leaves departure) *plan.Task {
 	if h.Reached {
 		s.add(r.session.On(h).Lock)
 	}
+	// A full etcd refuses the cordon, and cannot be defragmented while it has a dead member.
+	if leaves.member != nil && !leaves.member.Healthy && r.state.EtcdMembers.HasAlarm(etcd.NoSpace) {
+		s.add(r.removeFromEtcd(*leaves.member))
+	}
 	if h.Node != nil {
 		drain := r.drain
 		// A kubelet that an earlier run has stopped confirms nothing.

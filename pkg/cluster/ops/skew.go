@@ -33,6 +33,7 @@ func checkUpgradable(spec cluster.Spec, state cluster.State) error {
 		}
 	}
 	problems.Add(state.EtcdMembers.CheckHealth("an upgrade stops each of the others in turn"))
+	problems.Add(state.EtcdMembers.CheckAlarms())
 	return problems.Err()
 }
 

@@ -98,8 +98,8 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	for _, addon := range s.Addons {
 		s.Problems.Add(plan.Target{Kind: "Addon", Name: addon.Name}, addon.Faults.Err())
 	}
-	for _, member := range seen.EtcdMembers {
-		s.Problems.Add(self, etcd.Members{member}.CheckHealth("does not count for the quorum"))
+	for _, problem := range d.checkEtcd() {
+		s.Problems.Add(self, problem)
 	}
 
 	if seen.Cloud != nil {

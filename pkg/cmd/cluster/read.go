@@ -53,7 +53,7 @@ func hostTable(status ops.Status) [][]string {
 }
 
 func etcdTable(status ops.Status) [][]string {
-	rows := [][]string{{"ETCD MEMBER", "ADDRESS", "STATE"}}
+	rows := [][]string{{"ETCD MEMBER", "ADDRESS", "STATE", "DATABASE"}}
 	for _, member := range status.Etcd {
 		state := "Healthy"
 		if member.Learner {
@@ -61,7 +61,7 @@ func etcdTable(status ops.Status) [][]string {
 		} else if !member.Healthy {
 			state = "Unhealthy"
 		}
-		rows = append(rows, []string{member.Name, member.Address, state})
+		rows = append(rows, []string{member.Name, member.Address, state, member.Database.String()})
 	}
 	return rows
 }

@@ -2,7 +2,10 @@
 encryption_file=$kube/encryption/config.yaml
 
 # A key is never deleted or overwritten: a backup may still need it.
-set_aside() { [ ! -e "$1" ] || mv "$1" "$1.$(date +%Y%m%dT%H%M%S).old"; }
+set_aside() {
+	keep_old "$1"
+	rm -f "$1"
+}
 
 wipe() {
 	# That phase would empty /var/lib/etcd, whoever it belongs to.
@@ -32,7 +35,7 @@ init_cluster() {
 # share PATH TEXT stores a file that all control planes have alike.
 share() {
 	[ "$(cat "$1" 2>/dev/null)" != "$(printf %s "$2")" ] || return 0
-	set_aside "$1"
+	keep_old "$1"
 	put 600 "$1" "$2"
 }
 
