@@ -40,6 +40,7 @@ type Cluster struct {
 	Hetzner           *Hetzner `json:"hetzner,omitempty"`
 	Addons            Addons   `json:"addons,omitzero"`
 	Charts            []Chart  `json:"charts,omitempty"`
+	Backups           *Backups `json:"backups,omitempty"`
 
 	// Dir is what paths are relative to.
 	Dir string `json:"-"`

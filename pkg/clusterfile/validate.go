@@ -67,6 +67,9 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	if c.Hetzner != nil {
 		check.hetzner(c)
 	}
+	if c.Backups != nil {
+		check.backups(c)
+	}
 	check.addons(c.Name, &c.Addons)
 	for i, chart := range c.Charts {
 		path := fmt.Sprintf("charts[%d]", i)
