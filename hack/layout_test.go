@@ -18,7 +18,7 @@ func rowOf(name string) int {
 		"pkg/cmd",
 		"pkg/status pkg/report",
 		"pkg/cluster/ops",
-		"pkg/cluster pkg/fleet",
+		"pkg/cluster pkg/fleet pkg/restore",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/charts pkg/webhook/install",
 		"pkg/record pkg/endpoint pkg/backup",
 		"pkg/kubeadm pkg/infra pkg/etcd pkg/bundle pkg/addressing pkg/bind/compat",

@@ -124,17 +124,46 @@ func (s *Session) CheckWayToAPI(ctx context.Context, h *Host) error {
 	return nil
 }
 
+// HasTunnels reports whether the host's sshd lets us reach what listens only on its loopback.
+func (s *Session) HasTunnels(ctx context.Context, h *Host) bool {
+	conn, err := s.On(h).Tunnel(ctx, net.JoinHostPort("127.0.0.1", kubeadm.APIPort))
+	if err == nil {
+		_ = conn.Close()
+	}
+	return !errors.Is(err, remote.ErrNoForwarding)
+}
+
 // FindsAPIServerAt reports whether a Kubernetes API server answers the host at that address.
 func (s *Session) FindsAPIServerAt(ctx context.Context, h *Host, address string) bool {
+	return apiCertificateAt(ctx, s.On(h).Tunnel, address) != nil
+}
+
+// FindsClusterAt reports whether an API server of that CA answers at the address: to the host, or to this computer if that is nil.
+func (s *Session) FindsClusterAt(ctx context.Context, h *Host, address string, ca *x509.Certificate) bool {
+	dial := func(ctx context.Context, address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "tcp", address)
+	}
+	if h != nil {
+		dial = s.On(h).Tunnel
+	}
+	certificate := apiCertificateAt(ctx, dial, address)
+	return certificate != nil && certificate.CheckSignatureFrom(ca) == nil
+}
+
+// apiCertificateAt returns the certificate of the API server at an address, or nil if none answers.
+func apiCertificateAt(ctx context.Context, dial func(context.Context, string) (net.Conn, error), address string) *x509.Certificate {
 	ctx, cancel := context.WithTimeout(ctx, 3*time.Second)
 	defer cancel()
-	conn, err := s.On(h).Tunnel(ctx, address)
+	conn, err := dial(ctx, address)
 	if err != nil {
-		return false
+		return nil
 	}
 	defer func() { _ = conn.Close() }()
 	// No CA is trusted, so the handshake fails, and shows the certificate.
 	err = tls.Client(conn, &tls.Config{ServerName: "kubernetes", RootCAs: x509.NewCertPool()}).HandshakeContext(ctx)
 	unverified, answered := errors.AsType[*tls.CertificateVerificationError](err)
-	return answered && slices.Contains(unverified.UnverifiedCertificates[0].DNSNames, "kubernetes")
+	if !answered || !slices.Contains(unverified.UnverifiedCertificates[0].DNSNames, "kubernetes") {
+		return nil
+	}
+	return unverified.UnverifiedCertificates[0]
 }

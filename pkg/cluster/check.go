@@ -107,6 +107,7 @@ func (c Checker) checkDrift(h *Host) {
 	}
 	wantedIP := kubeadm.FirstIP(h.Spec.NodeIP)
 	switch {
+	case c.State.Phase != Running:
 	case h.Node == nil:
 		c.WarnOf(h, "its Node is missing; `systemctl restart kubelet` on the host registers it again")
 	case wantedIP != "" && !slices.Contains(node.InternalIPs(h.Node), wantedIP):

@@ -86,6 +86,9 @@ func (c classifier) addressesOf(h *Host) string {
 	if h.Spec.NodeIP != "" {
 		return h.Spec.NodeIP
 	}
+	if h.State == SetAside && h.Facts.Marker.NodeIP != "" {
+		return h.Facts.Marker.NodeIP
+	}
 	var addresses []string
 	families, _ := clusterfile.Ranges(c.serviceCIDR) // The file's has been checked, and so has kubeadm's.
 	for _, family := range families {
@@ -133,6 +136,8 @@ func (c classifier) stateOf(h *Host) HostState {
 		return Foreign
 	case stage == host.Resetting:
 		return HalfReset
+	case stage == host.Restoring:
+		return SetAside
 	case !h.Facts.HasCluster():
 		return Fresh
 	case stage == host.Initializing && c.state.Cluster.CAHashes == nil:
@@ -163,7 +168,7 @@ func (c classifier) hasJoined(h *Host) bool {
 		// Without the API, the host's own word has to do.
 		return h.Facts.Bootstrapped() && (registered || c.state.Phase != Running)
 	}
-	if c.state.EtcdMembers != nil && !votesInEtcd(h) {
+	if c.state.EtcdMembers != nil && !c.votesInEtcd(h) {
 		return false
 	}
 	// Only our own marker can say that a voting member may be made anew.
@@ -171,10 +176,10 @@ func (c classifier) hasJoined(h *Host) bool {
 }
 
 // votesInEtcd reports whether a control plane is a full member.
-// A removed member's etcd ends, so one that still serves is a member, by whatever name and address.
-func votesInEtcd(h *Host) bool {
+// A removed member's etcd ends, so one that still serves is a member, by whatever name and address, unless a restore has left it behind.
+func (c classifier) votesInEtcd(h *Host) bool {
 	if h.Member == nil {
-		return slices.Contains(h.Facts.Ports, etcd.ClientPort)
+		return slices.Contains(h.Facts.Ports, etcd.ClientPort) && !missedRestore(h, c.state.Cluster.Restored)
 	}
 	return !h.Member.Learner && h.Member.Name != ""
 }

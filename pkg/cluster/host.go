@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
@@ -28,6 +29,8 @@ const (
 	HalfJoined      HostState = "HalfJoined"
 	HalfReset       HostState = "HalfReset"
 	Joined          HostState = "Joined"
+	// SetAside is a control plane that a restore has stopped. It keeps its pods and its Node, and has to join again.
+	SetAside HostState = "SetAside"
 	// Foreign is a host of another cluster.
 	Foreign HostState = "Foreign"
 	// Balancing is a load balancer that is no Node.
@@ -61,9 +64,16 @@ func (h *Host) Target() plan.Target {
 
 func (h *Host) String() string { return h.Target().Name }
 
+// IsCalled reports whether a user could mean the host by that name or address.
+func (h *Host) IsCalled(name string) bool {
+	_, address, _ := strings.Cut(h.Spec.Address, "@")
+	means := func(own string) bool { return own != "" && strings.EqualFold(own, name) }
+	return slices.ContainsFunc([]string{h.String(), h.Spec.Address, address, h.NodeName, kubeadm.FirstIP(h.IP)}, means)
+}
+
 // NeedsJoin reports whether the host has yet to become a Node.
 func (h *Host) NeedsJoin() bool {
-	return h.Spec.IsNode() && slices.Contains([]HostState{Fresh, HalfInitialized, HalfJoined, HalfReset}, h.State)
+	return h.Spec.IsNode() && slices.Contains([]HostState{Fresh, HalfInitialized, HalfJoined, HalfReset, SetAside}, h.State)
 }
 
 // Problem returns what keeps every command off the host: it has not answered, or is another cluster's.

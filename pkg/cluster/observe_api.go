@@ -115,6 +115,9 @@ func UsesExternalCloud(ctx context.Context, session *Session, state State) (bool
 	all := func(holds func(*corev1.Node) bool) bool {
 		return len(state.Nodes) > 0 && !slices.ContainsFunc(state.Nodes, func(n *corev1.Node) bool { return !holds(n) })
 	}
+	if state.Record.Isolated {
+		return false, nil
+	}
 	if !state.Record.ExternalCloud {
 		return all(addressing.IsHetzner), nil // A cloud controller may have come without us.
 	}

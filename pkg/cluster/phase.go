@@ -53,6 +53,9 @@ func Identify(spec Spec, hosts Hosts, answers Answers) (State, error) {
 	if state.Phase != Running && state.Err == nil {
 		state.Err = whyNoCluster(spec, state)
 	}
+	if !spec.Restores {
+		state = state.withRestorePhase()
+	}
 	return state, nil
 }
 
@@ -112,8 +115,10 @@ func (i identity) mayBeOurs() bool {
 }
 
 // apiServers returns the control planes to ask. One whose join may not have ended comes last.
+// One that has missed a restore is never asked, since it would answer from the old data.
 func (i identity) apiServers() Hosts {
-	all := i.hostsWithCA.Where(func(h *Host) bool { return h.Facts.RunsAPIServer() })
+	latest := i.hostsWithCA.LatestRestore()
+	all := i.hostsWithCA.Where(func(h *Host) bool { return h.Facts.RunsAPIServer() && !missedRestore(h, latest) })
 	joining := func(h *Host) bool { return h.Facts.Marker.Stage == host.Joining }
 	return slices.Concat(all.Where(func(h *Host) bool { return !joining(h) }), all.Where(joining))
 }

@@ -26,6 +26,8 @@ type Spec struct {
 	File *clusterfile.Cluster
 	// Keys are the administrators' on servers that we have created. If it is nil, the hosts' keys are left alone.
 	Keys *infra.Keys
+	// Restores is set for a restore, which alone may go on with a cluster that is half restored.
+	Restores bool
 }
 
 // Title is what the file's cluster is called in a question.
@@ -83,6 +85,19 @@ func SpecOfJoin(cluster kubeadm.Cluster, hosts []clusterfile.Host, login Login) 
 func (s Spec) WithImages(patterns []string) (_ Spec, err error) {
 	s.Images, err = host.ReadArchives(patterns)
 	return s, err
+}
+
+// AsDrill returns the spec without what would reach beyond its own hosts.
+func (s Spec) AsDrill() Spec {
+	if s.File == nil {
+		return s
+	}
+	file := *s.File
+	file.Addons = clusterfile.Addons{Flannel: file.Addons.Flannel, Calico: file.Addons.Calico}
+	file.Charts = nil
+	file.Backups = nil
+	s.File = &file
+	return s
 }
 
 func (s Spec) query() host.Query {

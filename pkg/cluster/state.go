@@ -32,6 +32,8 @@ const (
 	NoQuorum Phase = "NoQuorum"
 	// ControlPlaneLost means that workers belong to the cluster, and that no control plane holds it any more.
 	ControlPlaneLost Phase = "ControlPlaneLost"
+	// Restoring means that a restore or a recovery has stopped halfway.
+	Restoring Phase = "Restoring"
 	// PhaseUnknown means that a control plane has not answered, and that no other holds the cluster.
 	PhaseUnknown Phase = "Unknown"
 )

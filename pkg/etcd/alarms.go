@@ -73,7 +73,7 @@ func ClearAlarms(ctx context.Context, controlPlane host.Handle) error {
 }
 
 func clearAlarms(ctx context.Context, controlPlane host.Handle, kinds ...AlarmType) error {
-	output, err := controlPlane.Run(ctx, script.New("list etcd's alarms", "list_alarms", nil, library))
+	output, err := controlPlane.Run(ctx, script.New("list etcd's alarms", "list_alarms", nil, Library))
 	if err != nil {
 		return err
 	}
@@ -86,7 +86,7 @@ func clearAlarms(ctx context.Context, controlPlane host.Handle, kinds ...AlarmTy
 			continue
 		}
 		vars := script.Vars{"member": alarm.MemberID, "alarm": string(alarm.Type)}
-		if err := controlPlane.RunLocked(ctx, script.New("clear the alarm "+string(alarm.Type), "clear_alarm", vars, library)); err != nil {
+		if err := controlPlane.RunLocked(ctx, script.New("clear the alarm "+string(alarm.Type), "clear_alarm", vars, Library)); err != nil {
 			return err
 		}
 	}

@@ -19,18 +19,20 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/script"
 )
 
+// Library is the shell library that talks to a control plane's own member.
+//
 //go:embed etcd.sh
-var library string
+var Library string
 
 // ClientPort is where a member serves the API server.
 const ClientPort = 2379
 
 // RestoreAdvice is the next action for a cluster whose data is out of reach.
-const RestoreAdvice = `restore a snapshot, as "Restoring a snapshot" in the manual shows`
+const RestoreAdvice = "restore a backup with `kubectl machines cluster restore`"
 
 // List asks a control plane for the members, and has it try each of them.
 func List(ctx context.Context, controlPlane host.Handle) (Members, error) {
-	output, err := controlPlane.Run(ctx, script.New("list etcd's members", "list_members", nil, library))
+	output, err := controlPlane.Run(ctx, script.New("list etcd's members", "list_members", nil, Library))
 	if err != nil {
 		return nil, err
 	}
@@ -94,12 +96,12 @@ func tryRemoval(ctx context.Context, survivor host.Handle, gone Member) (removed
 	if err := members.CheckRemoval(gone); err != nil {
 		return false, err
 	}
-	remove := script.New("remove "+gone.String()+" from etcd", "remove_member", script.Vars{"member": gone.ID}, library)
+	remove := script.New("remove "+gone.String()+" from etcd", "remove_member", script.Vars{"member": gone.ID}, Library)
 	return false, survivor.RunLocked(ctx, remove)
 }
 
 // Snapshot returns the script that saves etcd's data and the cluster's keys on a control plane, and the new directory for them.
 func Snapshot(now time.Time) (s remote.Script, dir string) {
 	dir = path.Join("/var/lib/kubectl-machines/backups", now.UTC().Format("20060102T150405Z"))
-	return script.New("take a snapshot of etcd", "take_snapshot", script.Vars{"backup": dir}, library), dir
+	return script.New("take a snapshot of etcd", "take_snapshot", script.Vars{"backup": dir}, Library), dir
 }

@@ -90,7 +90,7 @@ func (m Members) CheckQuorum() error {
 	}
 	healthy, all := m.votes()
 	return plan.Failf(reason.NoQuorum, "etcd has no quorum: %d of %d members are healthy", healthy, all).
-		Thenf("start %s again, or %s", plan.Listed(m.Unhealthy(), " or "), RestoreAdvice)
+		Thenf("start %s again; if they are gone for good, run `kubectl machines cluster recover`", plan.Listed(m.Unhealthy(), " or "))
 }
 
 // CheckRemoval returns an error unless there is a quorum both before and after a member's removal.

@@ -44,6 +44,8 @@ type Facts struct {
 	// OtherDistribution is k3s or the like.
 	OtherDistribution string
 	Marker            ProgressMarker
+	// Restore is empty unless a restore has started from the host, and not ended.
+	Restore RestoreMark
 	// CAHash and Endpoint are those of the host's cluster.
 	CAHash, Endpoint string
 	// KubeletName is the name in the kubelet's certificate. KubeletExpired is set on a host that was off for too long.
@@ -115,6 +117,9 @@ func (f Facts) HasCNI() bool { return f.hasFileUnder("/etc/cni/") }
 // RunsAPIServer reports whether the kubelet is set to run an API server.
 func (f Facts) RunsAPIServer() bool { return slices.Contains(f.Files, APIServerManifest) }
 
+// HasEtcdData reports whether a member of etcd has its data on the host.
+func (f Facts) HasEtcdData() bool { return f.hasFileUnder("/var/lib/etcd/") }
+
 // OwnsEtcdData reports whether /var/lib/etcd belongs to the host's cluster.
 func (f Facts) OwnsEtcdData() bool { return f.Marker.Etcd || slices.Contains(f.Files, EtcdManifest) }
 
@@ -134,8 +139,11 @@ func (c ControlPlane) Version() string {
 }
 
 // Flag returns the value of a flag of the API server.
-func (c ControlPlane) Flag(name string) string {
-	for _, word := range c.APIServer.Command {
+func (c ControlPlane) Flag(name string) string { return FlagOf(c.APIServer, name) }
+
+// FlagOf returns the value of a flag of a component that kubeadm has set up.
+func FlagOf(component corev1.Container, name string) string {
+	for _, word := range component.Command {
 		if value, found := strings.CutPrefix(word, "--"+name+"="); found {
 			return value
 		}

@@ -21,6 +21,10 @@ type ProgressMarker struct {
 	Etcd bool `json:"etcd,omitempty"`
 	// CAHash is the cluster's identity. It is missing during an init, and on hosts of the first release.
 	CAHash string `json:"caHash,omitempty"`
+	// Restored is the ID of the cluster's last restore. It tells a lost control plane that comes back from a member.
+	Restored string `json:"restored,omitempty"`
+	// NodeIP is set only while the host is set aside, so that it comes back with the addresses that it had.
+	NodeIP string `json:"nodeIP,omitempty"`
 }
 
 // Stage is the last thing that was begun on a host.
@@ -32,6 +36,7 @@ const (
 	Joining      Stage = "join"
 	Upgrading    Stage = "upgrade"
 	Resetting    Stage = "reset"
+	Restoring    Stage = "restore"
 	Done         Stage = "done"
 )
 

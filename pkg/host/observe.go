@@ -79,6 +79,10 @@ func parseFacts(output script.Output) (facts Facts, err error) {
 		facts.KubeletExpired = time.Now().After(certs[0].NotAfter)
 	}
 	facts.Marker, err = parseMarker(output, facts.CAHash)
+	if err != nil {
+		return facts, err
+	}
+	facts.Restore, err = parseRestoreMark(output)
 	return facts, err
 }
 

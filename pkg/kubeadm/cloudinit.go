@@ -36,7 +36,7 @@ func CloudInit(c Cluster, n Node, token *Token) (string, error) {
 		n.IP = "@ADDRESS@"
 		network = n.Network.String()
 	}
-	vars := markerVars(c.marker(false), host.Joining).With(script.Vars{
+	vars := markerVars(c.Marker(false), host.Joining).With(script.Vars{
 		"network":        network,
 		"external_cloud": script.Flag(n.ExternalCloud),
 		"config":         joinConfig(c, n, token),

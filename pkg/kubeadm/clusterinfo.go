@@ -2,11 +2,7 @@ package kubeadm
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"slices"
 
-	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	bootstrap "k8s.io/cluster-bootstrap/token/api"
 	"sigs.k8s.io/yaml"
@@ -64,31 +60,4 @@ func ReadClusterInfo(ctx context.Context, client *kube.Client) (Cluster, error) 
 		CAHashes:    server.CAHashes,
 		Config:      *config,
 	}, nil
-}
-
-// StoreCertSANs has later joins use these names. It keeps every other setting.
-func StoreCertSANs(ctx context.Context, client *kube.Client, names []string) error {
-	stored, err := client.ConfigMaps().Get(ctx, metav1.NamespaceSystem, configName)
-	if err != nil {
-		return err
-	}
-	_, err = client.ConfigMaps().Edit(ctx, stored, func(stored *corev1.ConfigMap) (*kube.Patch, error) {
-		var typed ClusterConfiguration
-		var whole map[string]any
-		text := []byte(stored.Data[configKey])
-		if err := errors.Join(yaml.Unmarshal(text, &typed), yaml.Unmarshal(text, &whole)); err != nil {
-			return nil, fmt.Errorf("ConfigMap kube-system/%s: %w", configName, err)
-		}
-		if slices.Equal(typed.APIServer.CertSANs, names) {
-			return nil, plan.ErrUnchanged
-		}
-		apiServer, _ := whole["apiServer"].(map[string]any)
-		if apiServer == nil {
-			apiServer = map[string]any{}
-		}
-		apiServer["certSANs"] = names
-		whole["apiServer"] = apiServer
-		return kube.NewPatch(stored).Pin().Set(marshal(whole), "data", configKey), nil
-	})
-	return err
 }

@@ -40,12 +40,18 @@ type ClusterConfiguration struct {
 		ExtraVolumes []volume `json:"extraVolumes,omitempty"`
 	} `json:"apiServer"`
 	Etcd struct {
+		Local    *localEtcd `json:"local,omitempty"`
 		External *struct {
 			CAFile   string `json:"caFile"`
 			CertFile string `json:"certFile"`
 			KeyFile  string `json:"keyFile"`
 		} `json:"external,omitempty"`
 	} `json:"etcd,omitzero"`
+}
+
+type localEtcd struct {
+	ImageTag  string `json:"imageTag,omitempty"`
+	ExtraArgs args   `json:"extraArgs,omitempty"`
 }
 
 type arg struct {
@@ -140,14 +146,29 @@ func (n Node) registration() registration {
 }
 
 func initConfig(c Cluster, n Node, certificatesDir string, tokens ...initToken) string {
-	config := ClusterConfiguration{
-		TypeMeta: kind("ClusterConfiguration"), ClusterName: c.Name, KubernetesVersion: c.Version, ControlPlaneEndpoint: c.Endpoint, CertificatesDir: certificatesDir,
-	}
-	config.Networking.PodSubnet, config.Networking.ServiceSubnet = c.PodCIDR, c.ServiceCIDR
+	config := c.newConfiguration()
+	config.CertificatesDir = certificatesDir
+	config.encryptWith(encryptionFile, encryptionFile)
+	return n.initDocument(tokens...) + marshal(config)
+}
+
+// initDocument returns the host's own part of an init's config. Other documents can follow it.
+func (n Node) initDocument(tokens ...initToken) string {
+	return marshal(initConfiguration{kind("InitConfiguration"), n.localAPI(), tokens, n.registration()}) + "---\n"
+}
+
+func (c Cluster) newConfiguration() ClusterConfiguration {
+	config := ClusterConfiguration{TypeMeta: kind("ClusterConfiguration"), ClusterName: c.Name, KubernetesVersion: c.Version, ControlPlaneEndpoint: c.Endpoint}
+	config.Networking.PodSubnet = c.PodCIDR
+	config.Networking.ServiceSubnet = c.ServiceCIDR
 	config.APIServer.CertSANs = c.CertSANs
-	config.APIServer.ExtraArgs = args{{encryptionFlag, encryptionFile}}
-	config.APIServer.ExtraVolumes = []volume{{Name: "encryption", HostPath: path.Dir(encryptionFile), MountPath: path.Dir(encryptionFile), ReadOnly: true}}
-	return marshal(initConfiguration{kind("InitConfiguration"), n.localAPI(), tokens, n.registration()}) + "---\n" + marshal(config)
+	return config
+}
+
+// encryptWith has the API server read its encryption config from that file of the host, which it sees at another path.
+func (c *ClusterConfiguration) encryptWith(onHost, inPod string) {
+	c.APIServer.ExtraArgs = append(c.APIServer.ExtraArgs, arg{encryptionFlag, inPod})
+	c.APIServer.ExtraVolumes = append(c.APIServer.ExtraVolumes, volume{Name: "encryption", HostPath: path.Dir(onHost), MountPath: path.Dir(inPod), ReadOnly: true})
 }
 
 func joinConfig(c Cluster, n Node, token *Token) string {

@@ -27,6 +27,8 @@ type Cluster struct {
 	// CAHashes and Config are empty until the cluster exists.
 	CAHashes []string
 	Config   ClusterConfiguration
+	// Restored is the ID of its last restore, if there was one.
+	Restored string
 }
 
 // EndpointHost returns the endpoint without its port.

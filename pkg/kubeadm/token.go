@@ -72,3 +72,6 @@ func (t *Token) AwaitSigned(ctx context.Context, client *kube.Client) error {
 	}
 	return nil
 }
+
+// JoinLabel has the machine ID of the host that a token is for.
+const JoinLabel = "kubectl-machines.dev/join"

@@ -27,9 +27,9 @@ var (
 	certsLibrary string
 )
 
-// marker returns the progress marker of a member.
-func (c Cluster) marker(ownsEtcdData bool) host.ProgressMarker {
-	marker := host.ProgressMarker{Cluster: c.Name, Etcd: ownsEtcdData}
+// Marker returns the progress marker of a member.
+func (c Cluster) Marker(ownsEtcdData bool) host.ProgressMarker {
+	marker := host.ProgressMarker{Cluster: c.Name, Etcd: ownsEtcdData, Restored: c.Restored}
 	// While a CA is being replaced there are two, and neither will always be the host's first.
 	if len(c.CAHashes) == 1 {
 		marker.CAHash = c.CAHashes[0]
@@ -52,7 +52,7 @@ func Init(c Cluster, n Node) remote.Script {
 	token := NewToken(0, "")
 	token.ID = "kminit"
 	encryption, key := newEncryptionConfig()
-	vars := markerVars(c.marker(true), host.Initializing).With(script.Vars{
+	vars := markerVars(c.Marker(true), host.Initializing).With(script.Vars{
 		"config":     initConfig(c, n, "", initToken{token.String(), "15m"}),
 		"token_id":   token.ID,
 		"encryption": encryption,
@@ -63,7 +63,7 @@ func Init(c Cluster, n Node) remote.Script {
 }
 
 // MarkInitialized returns the script that adds the new CA to the first control plane's marker.
-func MarkInitialized(c Cluster) remote.Script { return c.marker(true).Write(host.Done) }
+func MarkInitialized(c Cluster) remote.Script { return c.Marker(true).Write(host.Done) }
 
 // Files are the contents of files, by path.
 type Files map[string]string
@@ -98,7 +98,7 @@ func Join(c Cluster, n Node, token *Token, shared Files) remote.Script {
 		}
 	}
 	calls = append(calls, "join_cluster")
-	vars := markerVars(c.marker(n.ControlPlane && c.HasStackedEtcd()), host.Joining)
+	vars := markerVars(c.Marker(n.ControlPlane && c.HasStackedEtcd()), host.Joining)
 	vars["config"] = joinConfig(c, n, token)
 	s := script.New("kubeadm join", strings.Join(calls, "\n"), vars, memberLibrary)
 	s.Secrets = []string{token.secret}
@@ -113,7 +113,7 @@ func DropCloudProvider() remote.Script {
 // Reset returns the script that takes the cluster off a host.
 // The caller has to remove the host's member of etcd, since kubeadm only tries.
 func Reset(c Cluster, facts host.Facts) remote.Script {
-	vars := markerVars(c.marker(facts.OwnsEtcdData()), host.Resetting)
+	vars := markerVars(c.Marker(facts.OwnsEtcdData()), host.Resetting)
 	return script.New("kubeadm reset", "reset_host", vars, memberLibrary)
 }
 
@@ -128,7 +128,7 @@ func Upgrade(c Cluster, facts host.Facts, first bool) remote.Script {
 	if first {
 		call = `upgrade apply "$version" --yes`
 	}
-	vars := markerVars(c.marker(facts.OwnsEtcdData()), host.Upgrading)
+	vars := markerVars(c.Marker(facts.OwnsEtcdData()), host.Upgrading)
 	vars["drop_pause_flag"] = script.Flag(c.Software().AtLeast("1.35"))
 	return c.Software().Script("kubeadm upgrade", call, vars, upgradeLibrary)
 }

@@ -38,6 +38,9 @@ type Record struct {
 	Hosts map[string]remote.Target `json:"hosts,omitempty"`
 	// Servers has the ID of each Node's server, if we have created that.
 	Servers map[string]int64 `json:"servers,omitempty"`
+	// Restored is the ID of the last restore, and Isolated is set if that was a drill.
+	Restored string `json:"restored,omitempty"`
+	Isolated bool   `json:"isolated,omitempty"`
 	// Removed has the latest removals, which tells a repeated one from a mistyped name.
 	Removed []string `json:"removed,omitempty"`
 }
@@ -82,6 +85,7 @@ func ReadCluster(ctx context.Context, client *kube.Client) (kubeadm.Cluster, Rec
 	record, err := decode(stored)
 	cluster.Name = cmp.Or(record.Name, cluster.Name)
 	cluster.Packages = record.Packages
+	cluster.Restored = record.Restored
 	return cluster, record, err
 }
 

@@ -62,6 +62,8 @@ func pastTense(action plan.Action) string {
 		return "bound"
 	case plan.Reset:
 		return "reset"
+	case plan.Stop:
+		return "stopped"
 	case plan.Wait:
 		return "ready"
 	case plan.Verify:

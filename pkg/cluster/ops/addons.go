@@ -12,11 +12,11 @@ import (
 func (a *apply) addonsTarget() plan.Target { return plan.Target{Kind: "Addons", Name: a.wanted.Name} }
 
 // planAddons adds the add-ons as a plan of their own, so that the Lease is not held while control planes come and go.
-// It returns the task that stands for that plan, or nil if the file has no add-ons.
+// It returns the task that stands for that plan, or nil if the file has no add-ons. A drill keeps those of its archive.
 func (a *apply) planAddons(initialized *plan.Task) *plan.Task {
 	const stage = "Install add-ons"
 	names := addons.NamesIn(a.spec.File)
-	if len(names) == 0 {
+	if len(names) == 0 || a.state.Record.Isolated {
 		return nil
 	}
 	task := &plan.Task{

@@ -17,6 +17,9 @@ import (
 // Apply plans to make the cluster of the spec, or to bring a running one in line with it. It never removes a host.
 // With a spec that has no file, as for node add, it only joins that spec's hosts.
 func Apply(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, request addons.Request) (*plan.Plan, error) {
+	if state.Record.Isolated {
+		spec = spec.AsDrill()
+	}
 	seen, err := observeApply(ctx, session, spec, state, request)
 	if err != nil {
 		return nil, err
@@ -82,7 +85,7 @@ func planApply(session *cluster.Session, spec cluster.Spec, seen applyState) (*p
 		err = a.planReconcile()
 	case cluster.ControlPlaneLost, cluster.PhaseUnknown:
 		a.planStandstill()
-	case cluster.APIDown, cluster.NoQuorum:
+	case cluster.APIDown, cluster.NoQuorum, cluster.Restoring:
 		err = seen.Err
 	}
 	if err != nil {

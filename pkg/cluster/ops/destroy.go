@@ -53,7 +53,8 @@ func Destroy(ctx context.Context, session *cluster.Session, spec cluster.Spec, d
 func readClaims(ctx context.Context, session *cluster.Session, spec cluster.Spec, cloud *infra.State) (*infra.Claims, error) {
 	spec = spec.OnServers(cloud, cloud.Servers.Where(infra.Server.IsControlPlane), session.Login)
 	state, err := cluster.Observe(ctx, session, spec)
-	if err == nil && state.Phase.IsNew() {
+	// What a drill's data names is the real cluster's.
+	if err == nil && (state.Phase.IsNew() || state.Record.Isolated) {
 		return nil, nil
 	}
 	if err := cmp.Or(err, state.Err); err != nil {

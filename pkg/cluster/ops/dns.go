@@ -31,6 +31,7 @@ type dnsState struct {
 	// fault is why it does not work, or could not be read.
 	fault error
 	pods  []*corev1.Pod
+	found bool
 }
 
 func observeDNS(ctx context.Context, client *kube.Client) dnsState {
@@ -42,7 +43,7 @@ func observeDNS(ctx context.Context, client *kube.Client) dnsState {
 	if err != nil {
 		return dnsState{fault: err}
 	}
-	return dnsState{fault: bundle.Fault(ctx, client, live, "scale it up again"), pods: pods}
+	return dnsState{fault: bundle.Fault(ctx, client, live, "scale it up again"), pods: pods, found: true}
 }
 
 // dnsPods returns those that are not on their way out.

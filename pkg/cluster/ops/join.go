@@ -18,9 +18,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
-// joinLabel has the machine ID of the host that a token is for.
-const joinLabel = "kubectl-machines.dev/join"
-
 // describeRole says what the host will be, for the plan.
 func describeRole(h *cluster.Host) string {
 	var roles []string
@@ -84,7 +81,7 @@ func withJoinToken(ctx context.Context, client *kube.Client, h *cluster.Host, us
 	deadline, _ := ctx.Deadline()
 	token := kubeadm.NewToken(time.Until(deadline)+cluster.MaxClockSkew, "for the join of "+h.NodeName)
 	secret := token.Secret()
-	secret.Labels = map[string]string{joinLabel: h.Facts.MachineID}
+	secret.Labels = map[string]string{kubeadm.JoinLabel: h.Facts.MachineID}
 	defer func() {
 		cleanup, cancel := plan.CleanupContext(ctx)
 		defer cancel()
@@ -111,7 +108,7 @@ func deleteToken(ctx context.Context, client *kube.Client, secret metav1.Object)
 func (a *apply) planTokenSweep() {
 	var tasks []*plan.Task
 	for _, secret := range a.seen.joinTokens {
-		owners := a.state.Hosts.Where(func(h *cluster.Host) bool { return h.Reached && h.Facts.MachineID == secret.Labels[joinLabel] })
+		owners := a.state.Hosts.Where(func(h *cluster.Host) bool { return h.Reached && h.Facts.MachineID == secret.Labels[kubeadm.JoinLabel] })
 		if len(owners) == 0 {
 			continue
 		}

@@ -18,7 +18,7 @@ import (
 
 // Kubeconfig returns the administrator's kubeconfig, with the cluster's name for its context.
 func Kubeconfig(spec cluster.Spec, state cluster.State) (*api.Config, error) {
-	if !state.Phase.HasControlPlane() {
+	if !state.Phase.HasControlPlane() && state.Phase != cluster.Restoring {
 		return nil, state.Err
 	}
 	holders := state.Hosts.ControlPlanes().Where(func(h *cluster.Host) bool { return slices.Contains(state.Cluster.CAHashes, h.Facts.CAHash) })

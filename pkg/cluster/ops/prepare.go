@@ -40,6 +40,9 @@ func (a *apply) clearing(h *cluster.Host) *sequence {
 	if h.Member != nil {
 		s.add(a.removeFromEtcd(*h.Member), "remove its old member of etcd")
 	}
+	if h.State == cluster.SetAside {
+		return s // It keeps its pods and its Node.
+	}
 	if h.State != cluster.Fresh {
 		s.add(a.run(h, kubeadm.Reset(a.wanted, h.Facts)), "run kubeadm reset")
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -26,9 +27,11 @@ func observeReconcile(ctx context.Context, session *cluster.Session, spec cluste
 	client := session.API()
 	// New Nodes wait for a cloud controller only if there will be one, so the add-ons come first.
 	var rules addressing.Rules
-	if spec.File == nil {
+	switch {
+	case seen.Record.Isolated: // A drill asks no cloud.
+	case spec.File == nil:
 		rules = addons.Addressing(ctx, client, seen.addonsRequest.Cloud)
-	} else {
+	default:
 		seen.addonsPlan, rules, err = addons.InstallBesideHosts(ctx, client, seen.addonsRequest)
 	}
 	if err != nil {
@@ -39,7 +42,7 @@ func observeReconcile(ctx context.Context, session *cluster.Session, spec cluste
 		return seen, err
 	}
 	seen.State = seen.WithCloud(spec, rules, external || rules.InstallsController)
-	seen.joinTokens, err = client.Secrets().Metadata().List(ctx, metav1.NamespaceSystem, joinLabel)
+	seen.joinTokens, err = client.Secrets().Metadata().List(ctx, metav1.NamespaceSystem, kubeadm.JoinLabel)
 	if err != nil {
 		return seen, err
 	}

@@ -32,29 +32,40 @@ type serversState struct {
 	obstacles map[string]error
 }
 
-func (r serversRun) observe(ctx context.Context) (seen serversState, _ cluster.Spec, err error) {
+// survey compares the project with the file. It returns the spec with the administrators' keys.
+func (r serversRun) survey(ctx context.Context) (*infra.Survey, cluster.Spec, error) {
 	cloud, err := cluster.ObserveCloud(ctx, r.session, r.spec)
 	if err != nil {
-		return seen, r.spec, err
+		return nil, r.spec, err
 	}
 	// ssh_config is asked about an address that no rule for one host would name.
 	own, err := r.session.Dialer.PublicKeys(ctx, r.spec.RouteAsRoot("0.0.0.0", r.session.Login))
 	if err != nil {
-		return seen, r.spec, err
+		return nil, r.spec, err
 	}
 	keys, err := cloud.ReadKeys(r.spec.File, own)
 	if err != nil {
-		return seen, r.spec, err
+		return nil, r.spec, err
 	}
 	r.spec.Keys = &keys
-	seen.Survey, err = cloud.Survey(ctx, r.spec.File, keys)
+	survey, err := cloud.Survey(ctx, r.spec.File, keys)
+	return survey, r.spec, err
+}
+
+// hasHosts reports whether any server has got far enough to hold a cluster.
+func hasHosts(cloud *infra.State) bool {
+	return slices.ContainsFunc(cloud.Servers, func(server infra.Server) bool { return !server.IsNew() })
+}
+
+func (r serversRun) observe(ctx context.Context) (seen serversState, _ cluster.Spec, err error) {
+	seen.Survey, r.spec, err = r.survey(ctx)
 	if err != nil {
 		return seen, r.spec, err
 	}
 	switch {
-	case !slices.ContainsFunc(cloud.Servers, func(server infra.Server) bool { return !server.IsNew() }):
+	case !hasHosts(seen.State):
 		seen.phase = cluster.Absent
-		seen.clusterErr = r.checkBeforeBuying(ctx, cloud)
+		seen.clusterErr = r.checkBeforeBuying(ctx, seen.State)
 	case !seen.ChangesSSHAccess():
 		seen.clusterErr = r.observeCluster(ctx, &seen)
 	}

@@ -56,8 +56,11 @@ type HostStatus struct {
 func ReadStatus(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) Status {
 	seen := statusState{State: state, now: time.Now()}
 	if state.Phase == cluster.Running {
-		seen.addons, seen.addonsErr = addons.List(ctx, session.API(), false)
 		seen.dns = observeDNS(ctx, session.API())
+	}
+	// In a drill the cloud's add-ons are kept from running.
+	if state.Phase == cluster.Running && !state.Record.Isolated {
+		seen.addons, seen.addonsErr = addons.List(ctx, session.API(), false)
 	}
 	if state.Cloud != nil {
 		seen.prices, seen.pricesErr = state.Cloud.Project.Prices(ctx)
@@ -90,7 +93,7 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	}
 	self := plan.Target{Kind: "Cluster", Name: s.Name}
 	// In the other phases, the control planes' own problems say it all.
-	if seen.Phase.HasControlPlane() || seen.Phase == cluster.ControlPlaneLost {
+	if seen.Phase.HasControlPlane() || seen.Phase == cluster.ControlPlaneLost || seen.Phase == cluster.Restoring {
 		s.Problems.Add(self, cmp.Or(seen.Err, seen.EtcdErr))
 	}
 	s.Problems.Add(self, seen.addonsErr)
@@ -108,6 +111,10 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	}
 	if seen.pricesErr != nil {
 		d.findings.Warnf("the costs are unknown: %v", seen.pricesErr)
+	}
+
+	if seen.Record.Isolated {
+		d.findings.Warnf("this cluster is a drill: the cloud's controllers and scheduled backups do not run in it")
 	}
 
 	front := d.endpoint()

@@ -27,7 +27,7 @@ func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
 		a.findings.Warnf("with cni: none, the Nodes and DNS are ready only once you have installed a pod network")
 		return nil
 	}
-	if a.state.Phase.IsNew() || a.seen.dns.fault != nil {
+	if a.state.Phase.IsNew() || a.seen.dns.fault != nil || a.spec.Restores && a.seen.dns.found {
 		dns = &plan.Task{
 			Step:  plan.Step{Target: kube.TargetOf(coreDNS()), Action: plan.Wait},
 			Needs: plan.NonNil(initialized),
@@ -57,7 +57,8 @@ func (a *apply) nodeWaits(initialized *plan.Task) (tasks []*plan.Task) {
 		if controllerComesLater || rules.Ignores(h.NodeName) {
 			lacking = node.LacksNetwork
 		}
-		unsettled := h.State == cluster.Joined && (lacking(h.Node) != "" || a.seen.networkPodTrouble[h.NodeName] != "")
+		// What restored objects say of their health is old.
+		unsettled := h.State == cluster.Joined && (a.spec.Restores || lacking(h.Node) != "" || a.seen.networkPodTrouble[h.NodeName] != "")
 		if !h.NeedsJoin() && !unsettled {
 			continue
 		}

@@ -25,6 +25,7 @@ observe() {
 		[ ! -e "$file" ] || say file "$file"
 	done
 	say_file mark $own/host.json
+	say_file restore $own/restore.json
 	say_file ca $kube/pki/ca.crt
 	say_file kubeletConf $kube/kubelet.conf
 	say_file adminConf $kube/admin.conf

@@ -11,7 +11,7 @@ wipe() {
 	# That phase would empty /var/lib/etcd, whoever it belongs to.
 	! has kubeadm || kubeadm reset --force --kubeconfig /nonexistent --cri-socket "$cri_socket" --skip-phases remove-etcd-member
 	[ ! "$own_etcd" ] || rm -rf /var/lib/etcd/member
-	rm -rf $kube/pki $kube/manifests/kube-*.yaml $kube/manifests/etcd.yaml $kube/*.conf
+	rm -rf $kube/pki $kube/manifests/kube-*.yaml $kube/manifests/etcd.yaml $kube/*.conf $own/restore $own/restore.json
 }
 
 init_cluster() {
