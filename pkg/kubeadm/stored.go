@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 	"reflect"
-	"regexp"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/client-go/tools/clientcmd"
 	bootstrap "k8s.io/cluster-bootstrap/token/api"
 	"sigs.k8s.io/yaml"
 
@@ -106,9 +106,7 @@ func StoreIdentity(ctx context.Context, client *kube.Client, c Cluster) error {
 		{metav1.NamespacePublic, bootstrap.ConfigMapClusterInfo, bootstrap.KubeConfigKey},
 		{metav1.NamespaceSystem, "kube-proxy", "kubeconfig.conf"},
 	}
-	pointAtEndpoint := func(text string) (string, error) {
-		return serverLine.ReplaceAllString(text, "${1}https://"+c.Endpoint), nil
-	}
+	pointAtEndpoint := func(text string) (string, error) { return withServer(text, "https://"+c.Endpoint) }
 	for _, kubeconfig := range kubeconfigs {
 		if err := kubeconfig.edit(ctx, client, pointAtEndpoint); err != nil {
 			return err
@@ -117,7 +115,23 @@ func StoreIdentity(ctx context.Context, client *kube.Client, c Cluster) error {
 	return nil
 }
 
-var serverLine = regexp.MustCompile(`(?m)^(\s*server: *)\S+`)
+// withServer returns a kubeconfig that leads to that URL. One that does already is returned as it is.
+func withServer(kubeconfig, server string) (string, error) {
+	config, err := clientcmd.Load([]byte(kubeconfig))
+	if err != nil {
+		return "", err
+	}
+	changed := false
+	for _, cluster := range config.Clusters {
+		changed = changed || cluster.Server != server
+		cluster.Server = server
+	}
+	if !changed {
+		return kubeconfig, nil
+	}
+	text, err := clientcmd.Write(*config)
+	return string(text), err
+}
 
 // StoredInitConfig returns the config for an init on that host with all the settings that the cluster has stored.
 func StoredInitConfig(ctx context.Context, client *kube.Client, n Node) (string, error) {
