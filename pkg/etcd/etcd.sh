@@ -49,3 +49,39 @@ take_snapshot() {
 	sync etcd.db
 	mv "$backup.partial" "$backup"
 }
+
+# scan_page prints the first keys from $from, each with its revision and the start of its value.
+# A pipe hides curl's status, so a last field tells awk that the answer is whole.
+scan_page() {
+	{ etcd_curl -f -m 120 -d "{\"key\": \"$from\", \"range_end\": \"$to\", \"limit\": 200}" https://localhost:2379/v3/kv/range && echo ',"whole":'; } |
+		tr ',{}' '\n\n\n' | cut -c-2000 | awk -F'"' '
+		$2 == "key" { printf "\nentry=%s", $4 }
+		$2 == "mod_revision" { printf " %s", $4 }
+		$2 == "value" { printf " %s", substr($4, 1, 400) }
+		$2 == "more" && /true/ { printf "\nmore=yes" }
+		$2 == "header" || $2 == "whole" { seen++ }
+		END { print ""; exit seen != 2 }' || fail 'etcd has not answered in full'
+}
+
+# defragment drops the history before $revision, and then rewrites the member's file.
+# A member that has been told to compact already says so, once it has finished.
+defragment() {
+	answer=$(etcd_curl -d "{\"revision\": \"$revision\", \"physical\": true}" https://localhost:2379/v3/kv/compaction)
+	case $answer in *'"header"'* | *'has been compacted'*) ;; *) fail "etcd answers: $answer" ;; esac
+	answer=$(etcd_curl -d '{}' https://localhost:2379/v3/maintenance/defragment)
+	case $answer in *'"message"'*) fail "etcd answers: $answer" ;; esac
+}
+
+# say_disk KEY PATH prints the file system that holds the path, or would hold it, and its free kilobytes.
+say_disk() {
+	dir=$2
+	until [ -e "$dir/" ]; do dir=${dir%/*}; done
+	disk=$(df -Pk "$dir/")
+	say "$1" "$(printf '%s\n' "$disk" | awk 'NR == 2 { print $1, $4 }')"
+}
+
+read_disks() {
+	data=$(sed -n 's/^ *- --data-dir=//p' $kube/manifests/etcd.yaml)
+	say_disk data "${data:-/var/lib/etcd}"
+	say_disk snapshots $own/backups
+}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"net/netip"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -64,6 +65,8 @@ type ControlPlane struct {
 	// ClusterName is the name in AdminConf.
 	ClusterName string
 	APIServer   corev1.Container
+	// Volumes are those of the API server's pod.
+	Volumes     []corev1.Volume
 	ServingCert *x509.Certificate
 	// CertsExpire is when the first of its certificates does.
 	CertsExpire time.Time
@@ -149,6 +152,20 @@ func FlagOf(component corev1.Container, name string) string {
 		}
 	}
 	return ""
+}
+
+// HostPath returns where a file of the API server's container is on the host.
+func (c ControlPlane) HostPath(inContainer string) string {
+	onHost, longest := inContainer, 0
+	for _, mount := range c.APIServer.VolumeMounts {
+		rest, inside := strings.CutPrefix(inContainer+"/", path.Clean(mount.MountPath)+"/")
+		i := slices.IndexFunc(c.Volumes, func(volume corev1.Volume) bool { return volume.Name == mount.Name && volume.HostPath != nil })
+		if inside && i >= 0 && len(mount.MountPath) > longest {
+			onHost = path.Join(c.Volumes[i].HostPath.Path, mount.SubPath, rest)
+			longest = len(mount.MountPath)
+		}
+	}
+	return onHost
 }
 
 // AdvertiseAddress returns the address at which the API server and etcd serve.

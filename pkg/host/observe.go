@@ -139,6 +139,7 @@ func parseControlPlane(output script.Output) ControlPlane {
 	var pod corev1.Pod
 	if err := yaml.Unmarshal(output.File("apiServer"), &pod); err == nil && len(pod.Spec.Containers) > 0 {
 		c.APIServer = pod.Spec.Containers[0]
+		c.Volumes = pod.Spec.Volumes
 	}
 	if certs, err := cert.ParseCertsPEM(output.File("servingCert")); err == nil {
 		c.ServingCert = certs[0]

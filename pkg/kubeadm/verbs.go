@@ -152,5 +152,5 @@ func Renew(c Cluster, name string, facts host.Facts) remote.Script {
 		"staging_config": initConfig(c, n, staging),
 		"renew_kubelet":  script.Flag(!facts.Bootstrapped() || facts.KubeletName == ""),
 	}
-	return script.New("renew the certificates", "renew", vars, certsLibrary)
+	return ControlPlaneScript("renew the certificates", "renew", vars, certsLibrary)
 }

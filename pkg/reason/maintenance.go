@@ -6,4 +6,18 @@ const (
 	EtcdFull = "EtcdFull"
 	// EtcdCorrupt means that etcd has raised the alarm CORRUPT, since a member's data differs from the others'.
 	EtcdCorrupt = "EtcdCorrupt"
+	// ExternalEtcd means that etcd does not run on the control planes, so that we cannot reach it.
+	ExternalEtcd = "ExternalEtcd"
+	// DiskFull means that a host has too little free disk space.
+	DiskFull = "DiskFull"
+	// NotEncrypted means that the API servers have no encryption key.
+	NotEncrypted = "NotEncrypted"
+	// UnsupportedEncryption means that the encryption config is of a kind whose key has to be rotated in another way.
+	UnsupportedEncryption = "UnsupportedEncryption"
+	// KeysDiffer means that the control planes' encryption configs differ, or that an API server has not loaded its own.
+	KeysDiffer = "KeysDiffer"
+	// RotationUnfinished means that a rotation of the encryption key has stopped halfway.
+	RotationUnfinished = "RotationUnfinished"
+	// OldKeyInUse means that a value in etcd is still encrypted with the old key.
+	OldKeyInUse = "OldKeyInUse"
 )

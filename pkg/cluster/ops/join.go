@@ -66,7 +66,7 @@ func (a *apply) join(ctx context.Context, h, keyHolder *cluster.Host) error {
 	}
 	var shared kubeadm.Files
 	if h.Spec.IsControlPlane() {
-		shared, err = kubeadm.ReadShared(ctx, joined, a.session.On(keyHolder))
+		shared, err = a.holdKeys(ctx, joined, keyHolder)
 	}
 	if err != nil {
 		return fmt.Errorf("the control plane %s: %w", keyHolder, err)
@@ -74,6 +74,15 @@ func (a *apply) join(ctx context.Context, h, keyHolder *cluster.Host) error {
 	return withJoinToken(ctx, a.session.API(), h, func(token *kubeadm.Token) error {
 		return a.session.On(h).RunLocked(ctx, kubeadm.Join(joined, a.registration(h), token, shared))
 	})
+}
+
+// holdKeys reads the cluster's keys under their holder's lock, so that no rotation goes on without the new control plane.
+// The keys of a rotation that has stopped are safe to copy: they work beside those of every other control plane.
+func (a *apply) holdKeys(ctx context.Context, joined kubeadm.Cluster, keyHolder *cluster.Host) (kubeadm.Files, error) {
+	if err := a.session.On(keyHolder).Lock(ctx); err != nil {
+		return nil, err
+	}
+	return kubeadm.ReadShared(ctx, joined, a.session.On(keyHolder))
 }
 
 // withJoinToken makes a token for one host, and deletes it after its use. If we are killed, it expires with the task's timeout.

@@ -28,8 +28,7 @@ func checkUpgradable(spec cluster.Spec, state cluster.State) error {
 	for _, n := range state.Nodes {
 		problems.Add(checkSkew("the kubelet of "+n.Name, n.Status.NodeInfo.KubeletVersion, target, kubeletSkew))
 		if node.IsControlPlane(n) && slices.Contains(unlisted, n.Name) {
-			problems.Add(plan.Failf(reason.UnlistedControlPlane, "the control plane %s is not in the file", n.Name).
-				Thenf("add it, since all have to move together"))
+			problems.Add(unlistedControlPlane(n.Name))
 		}
 	}
 	problems.Add(state.EtcdMembers.CheckHealth("an upgrade stops each of the others in turn"))

@@ -62,6 +62,7 @@ func ReadStatus(ctx context.Context, session *cluster.Session, spec cluster.Spec
 	if state.Phase == cluster.Running && !state.Record.Isolated {
 		seen.addons, seen.addonsErr = addons.List(ctx, session.API(), false)
 	}
+	seen.encryptionErr = checkEncryption(ctx, session, state)
 	if state.Cloud != nil {
 		seen.prices, seen.pricesErr = state.Cloud.Project.Prices(ctx)
 	}
@@ -77,6 +78,8 @@ type statusState struct {
 	dns       dnsState
 	prices    hetzner.Prices
 	pricesErr error
+	// encryptionErr tells of a rotation that is half done.
+	encryptionErr error
 }
 
 func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status {
@@ -98,6 +101,7 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	}
 	s.Problems.Add(self, seen.addonsErr)
 	s.Problems.Add(self, seen.dns.fault)
+	s.Problems.Add(self, seen.encryptionErr)
 	for _, addon := range s.Addons {
 		s.Problems.Add(plan.Target{Kind: "Addon", Name: addon.Name}, addon.Faults.Err())
 	}

@@ -128,7 +128,7 @@ func planUpgrade(session *cluster.Session, spec cluster.Spec, seen upgradeState,
 
 	movesCluster := u.state.Cluster.Version != u.wanted.Version
 	if movesCluster && u.wanted.HasStackedEtcd() {
-		snapshot := u.snapshot(gate)
+		snapshot := u.snapshotOn(u.state.HealthyControlPlane, seen.now, gate...)
 		u.plan.Add("Take a snapshot", snapshot)
 		gate = append(gate, snapshot)
 	}
@@ -193,10 +193,10 @@ func (u upgrade) download(h *cluster.Host) *sequence {
 	return s
 }
 
-func (u upgrade) snapshot(needs []*plan.Task) *plan.Task {
-	h := u.state.HealthyControlPlane
-	script, dir := etcd.Snapshot(u.seen.now)
-	task := hostTask(h, plan.Create, "etcd's data, and the keys", u.run(h, script), needs...)
+// snapshotOn returns the step that saves etcd's data and the keys on a control plane.
+func (d draft) snapshotOn(h *cluster.Host, now time.Time, needs ...*plan.Task) *plan.Task {
+	script, dir := etcd.Snapshot(now)
+	task := hostTask(h, plan.Create, "etcd's data, and the keys", d.run(h, script), needs...)
 	task.Target = plan.Target{Kind: "Snapshot", Name: h.String() + ":" + dir}
 	return task
 }

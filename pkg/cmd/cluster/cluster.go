@@ -17,8 +17,8 @@ import (
 // New returns the command group.
 func New(env *cli.Env) *cobra.Command {
 	return cli.Group("cluster", "Build and keep a kubeadm cluster over SSH",
-		newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newRenewCerts(env), newRestore(env), newRecover(env),
-		newReset(env), newDestroy(env))
+		newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newRenewCerts(env),
+		newRotateKey(env), newDefragment(env), newRestore(env), newRecover(env), newReset(env), newDestroy(env))
 }
 
 func newUpgrade(env *cli.Env) *cobra.Command {

@@ -1,31 +1,4 @@
 # Renews a control plane's certificates. Nothing here needs a working API server.
-ready() { curl -skf -m 3 --noproxy '*' -o /dev/null https://127.0.0.1:6443/readyz; }
-
-running() {
-	containers=$(ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system")
-	[ ! "$containers" ] || ctr -n k8s.io tasks list | awk '$3 == "RUNNING" { print $1 }' | grep -Fx "$containers" || :
-}
-
-# within SECONDS WHAT COMMAND...
-within() {
-	end=$(($(date +%s) + $1)) what=$2
-	shift 2
-	until "$@"; do
-		[ "$(date +%s)" -lt $end ] || fail "gave up waiting until $what"
-		sleep 0.5
-	done
-}
-
-replaced() { new=$(running "$1") && [ "$new" ] && [ "$new" != "$2" ]; }
-
-# The kubelet starts the container again. Moving its manifest away would do too, but a reboot could leave it there.
-restart() {
-	[ -e "$kube/manifests/$1.yaml" ] || return 0
-	old=$(running "$1")
-	for task in $old; do ctr -n k8s.io tasks kill "$task"; done
-	[ ! "$was_ready" ] || within 400 "$1 runs again" replaced "$1" "$old"
-}
-
 renew() {
 	was_ready=
 	! ready || was_ready=yes
@@ -49,8 +22,12 @@ renew() {
 		within 60 'the kubelet has stored its certificate' test -e /var/lib/kubelet/pki/kubelet-client-current.pem
 		kubeadm init phase kubelet-finalize all --config $config_file
 	fi
-	# In this order the API server can still reach etcd while it shuts down.
-	for component in kube-apiserver etcd kube-controller-manager kube-scheduler; do restart $component; done
-	# With all members expired there is no quorum until the next one is renewed.
-	[ ! "$was_ready" ] || within 240 'the API server is ready' ready
+	# With all members expired there is no quorum until the next one is renewed, so nothing can be waited for.
+	if [ ! "$was_ready" ]; then
+		stop_components kube-apiserver etcd kube-controller-manager kube-scheduler
+		return
+	fi
+	# The API server needs etcd while it shuts down, and the controllers need the API server when they start.
+	restart_components kube-apiserver etcd
+	restart_components kube-controller-manager kube-scheduler
 }

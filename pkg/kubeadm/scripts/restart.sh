@@ -1,0 +1,65 @@
+# Restarts the containers of the control plane. It only ends them, and the kubelet starts them again,
+# so a kill or a reboot at any point leaves nothing to repair. Nothing here needs a working API server.
+api_curl() { curl -sk --noproxy '*' "$@"; }
+ready() { api_curl -f -m 3 -o /dev/null https://127.0.0.1:6443/readyz; }
+api_is_closed() { ! api_curl -m 3 -o /dev/null https://127.0.0.1:6443/livez; }
+
+# running COMPONENT prints the ID of its container, if that runs.
+running() {
+	containers=$(ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system")
+	[ ! "$containers" ] || ctr -n k8s.io tasks list | awk '$3 == "RUNNING" { print $1 }' | grep -Fx "$containers" || :
+}
+
+is_running() { [ "$(running "$1")" ]; }
+
+# within SECONDS WHAT COMMAND...
+within() {
+	end=$(($(date +%s) + $1)) what=$2
+	shift 2
+	until "$@"; do
+		[ "$(date +%s)" -lt $end ] || fail "gave up waiting until $what"
+		sleep 0.25
+	done
+}
+
+# ends_within SECONDS PID
+ends_within() {
+	ticks=$(($1 * 50))
+	while [ -e "/proc/$2" ]; do
+		[ $((ticks -= 1)) -gt 0 ] || return 1
+		sleep 0.02
+	done
+}
+
+# stop_container COMPONENT ID
+stop_container() {
+	pid=$(ctr -n k8s.io tasks list | awk -v id="$2" '$1 == id { print $2 }')
+	[ "$pid" ] || return 0
+	ctr -n k8s.io tasks kill "$2" || :
+	grace=10
+	# Once its port is closed, an API server finishes its requests, and then waits a minute for watches that never end.
+	if [ "$1" = kube-apiserver ]; then
+		within 120 'the API server has closed its port' api_is_closed
+		grace=2
+	fi
+	ends_within $grace "$pid" || ctr -n k8s.io tasks kill --signal KILL "$2" || :
+	ends_within 30 "$pid" || fail "the container of $1 does not end"
+	# The kubelet takes an ended container for a crash, and waits longer after each. It has no back-off for one that is gone.
+	! has crictl || crictl --runtime-endpoint "$cri_socket" rm --force --keep-logs "$2" >/dev/null 2>&1 || :
+}
+
+# stop_components COMPONENT... ends them in that order.
+stop_components() {
+	for component; do
+		for container in $(running "$component"); do stop_container "$component" "$container"; done
+	done
+}
+
+# restart_components COMPONENT... returns once all run again, and the API server is ready.
+restart_components() {
+	stop_components "$@"
+	for component; do
+		[ ! -e "$kube/manifests/$component.yaml" ] || within 400 "$component runs again" is_running "$component"
+	done
+	within 240 'the API server is ready' ready
+}
