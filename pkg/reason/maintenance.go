@@ -6,8 +6,6 @@ const (
 	EtcdFull = "EtcdFull"
 	// EtcdCorrupt means that etcd has raised the alarm CORRUPT, since a member's data differs from the others'.
 	EtcdCorrupt = "EtcdCorrupt"
-	// ExternalEtcd means that etcd does not run on the control planes, so that we cannot reach it.
-	ExternalEtcd = "ExternalEtcd"
 	// DiskFull means that a host has too little free disk space.
 	DiskFull = "DiskFull"
 	// NotEncrypted means that the API servers have no encryption key.

@@ -44,7 +44,7 @@ func hostsToDefragment(state cluster.State) (cluster.Hosts, error) {
 	case state.EtcdErr != nil:
 		return nil, state.EtcdErr
 	case members == nil:
-		return nil, cmp.Or(state.Err, plan.Failf(reason.ExternalEtcd, "etcd runs outside the cluster").Thenf("run `etcdctl defrag` on its members"))
+		return nil, cmp.Or(state.Err, plan.Failf(reason.EtcdNotStacked, "etcd runs outside the cluster").Thenf("run `etcdctl defrag` on its members"))
 	case members.HasAlarm(etcd.Corrupt):
 		return nil, members.CheckAlarms()
 	}

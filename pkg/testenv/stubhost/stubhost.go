@@ -35,11 +35,7 @@ func New(t *testing.T) Host {
 	}
 	h := Host{t, t.TempDir()}
 	testenv.Must(t, os.Mkdir(h.Root+"/bin", 0o700))
-	for name := range strings.FieldsSeq(realPrograms) {
-		path, err := exec.LookPath(name)
-		testenv.Must(t, err)
-		testenv.Must(t, os.Symlink(path, h.Root+"/bin/"+name))
-	}
+	h.Link(strings.Fields(realPrograms)...)
 	h.Write("/proc/sys/net/ipv4/ip_forward", "1\n")
 	h.Write("/proc/sys/net/bridge/bridge-nf-call-iptables", "1\n")
 	h.Write("/etc/containerd/config.toml", GoodContainerd)
@@ -50,6 +46,17 @@ func New(t *testing.T) Host {
 	h.Stub("curl", "")
 	h.Stub("systemctl", "")
 	return h
+}
+
+// Link gives the host more of this computer's programs.
+func (h Host) Link(names ...string) {
+	for _, name := range names {
+		path, err := exec.LookPath(name)
+		testenv.Must(h, err)
+		if err := os.Symlink(path, h.Root+"/bin/"+name); !os.IsExist(err) {
+			testenv.Must(h, err)
+		}
+	}
 }
 
 // StubContainerd gives the host a containerd with no defaults, whose dump is its file. e2e/hosts has the real ones.
