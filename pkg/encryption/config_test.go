@@ -13,7 +13,9 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
 
-func secretOf(name string) string { return base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%32s", name)) }
+func secretOf(name string) string {
+	return base64.StdEncoding.EncodeToString(fmt.Appendf(nil, "%32s", name))
+}
 
 func provider(kind, name string) string {
 	return fmt.Sprintf("{%s: {keys: [{name: %s, secret: %s}]}}", kind, name, secretOf(name))

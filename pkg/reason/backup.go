@@ -14,7 +14,7 @@ const (
 	StoreFailed = "StoreFailed"
 	// NoRoomForBackup means that a disk has too little free space for a backup.
 	NoRoomForBackup = "NoRoomForBackup"
-	// EtcdNotStacked means that etcd runs outside the control planes, where the plugin cannot back it up.
+	// EtcdNotStacked means that etcd runs outside the control planes, where the plugin cannot back it up or defragment it.
 	EtcdNotStacked = "EtcdNotStacked"
 	// NotScheduled means that a control plane's backup timer is missing, stopped, or not as in the file.
 	NotScheduled = "NotScheduled"

@@ -42,7 +42,9 @@ func TestWhatStopsARotation(t *testing.T) {
 		"a control plane is off":        {func(s *scene) { s.off("cp2") }, "error Unreachable"},
 		"a control plane is not listed": {func(s *scene) { s.hosts = slices.Delete(s.hosts, 1, 2) }, "error UnlistedControlPlane"},
 		"a member has no Node yet": {
-			func(s *scene) { s.answers.EtcdMembers = append(s.answers.EtcdMembers, etcd.Member{ID: "4", Learner: true}) }, "error UnlistedControlPlane",
+			func(s *scene) {
+				s.answers.EtcdMembers = append(s.answers.EtcdMembers, etcd.Member{ID: "4", Learner: true})
+			}, "error UnlistedControlPlane",
 		},
 		"a member is down": {func(s *scene) { s.answers.EtcdMembers[1].Healthy = false }, "error EtcdUnhealthy"},
 		"etcd is full":     {func(s *scene) { s.alarm(etcd.NoSpace) }, "error EtcdFull"},
@@ -141,7 +143,9 @@ func (s *modelServer) Run(_ context.Context, script remote.Script) (_ string, er
 	return "", s.model.moment()
 }
 
-func (m *keyModel) anyServer() *modelServer { return m.servers[rapid.SampledFrom(m.names).Draw(m.t, "server")] }
+func (m *keyModel) anyServer() *modelServer {
+	return m.servers[rapid.SampledFrom(m.names).Draw(m.t, "server")]
+}
 
 func (m *keyModel) write(secret int) {
 	m.secrets[secret] = m.anyServer().loaded.Groups[0].Keys[0]
