@@ -3,6 +3,8 @@ package backup
 
 import (
 	"io/fs"
+	"maps"
+	"slices"
 	"time"
 )
 
@@ -46,3 +48,6 @@ type Contents struct {
 	DatabaseSize int64
 	DatabaseHash string
 }
+
+// Paths returns those of the Files, in order.
+func (c Contents) Paths() []string { return slices.Sorted(maps.Keys(c.Files)) }

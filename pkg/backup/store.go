@@ -63,7 +63,8 @@ func List(ctx context.Context, store Store, cluster string) ([]Stored, error) {
 	for name, size := range sizes {
 		folder, base := path.Split(name)
 		made, err := time.Parse(timeLayout, strings.TrimSuffix(strings.TrimPrefix(base, cluster+"-"), suffix))
-		if err == nil && base == Name(cluster, made) {
+		isInPlace := folder == "" || strings.HasPrefix(folder, scheduledPrefix)
+		if err == nil && isInPlace && base == Name(cluster, made) {
 			archives = append(archives, Stored{Location: store.Location(name), Created: made, Size: size, Scheduled: folder != ""})
 		}
 	}
@@ -71,4 +72,11 @@ func List(ctx context.Context, store Store, cluster string) ([]Stored, error) {
 		return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Location, b.Location))
 	})
 	return archives, nil
+}
+
+// Merge joins the lists of hosts that may share a directory. An archive that several have keeps its first location.
+func Merge(lists ...[]Stored) []Stored {
+	all := slices.Concat(lists...)
+	slices.SortStableFunc(all, func(a, b Stored) int { return cmp.Or(a.Created.Compare(b.Created), cmp.Compare(a.Size, b.Size)) })
+	return slices.CompactFunc(all, func(a, b Stored) bool { return a.Created.Equal(b.Created) && a.Size == b.Size })
 }

@@ -52,6 +52,7 @@ func NewRoot(env *cli.Env) *cobra.Command {
 		bind.New(env),
 		addons.New(env),
 		cluster.New(env),
+		cluster.NewBackup(env),
 		node.New(env),
 		webhook.New(env),
 		newVersion(env),

@@ -2,6 +2,7 @@ package host
 
 import (
 	"context"
+	"io"
 	"net"
 	"sync"
 
@@ -90,6 +91,15 @@ func (h Handle) Run(ctx context.Context, s remote.Script) (string, error) {
 		return "", err
 	}
 	return conn.Run(ctx, s)
+}
+
+// Stream is Run for a script that prints any amount, of any bytes.
+func (h Handle) Stream(ctx context.Context, s remote.Script, stdout io.Writer) error {
+	conn, err := h.connections.dial(ctx, h.route)
+	if err != nil {
+		return err
+	}
+	return conn.Stream(ctx, s, stdout)
 }
 
 // Lock takes the host for this run. It fails if another run has changed the host since its facts were read.

@@ -28,7 +28,7 @@ type Facts struct {
 
 	// Features has systemd, cgroup-v1, and those of the programs that we look for.
 	Features []string
-	// Files are the paths that exist, of those that kubeadm, etcd and CNIs write.
+	// Files are the paths that exist, of those that kubeadm, etcd, CNIs and a schedule of backups write.
 	Files []string
 	// Kubeadm, Kubelet and Containerd are the installed versions.
 	Kubeadm, Kubelet, Containerd string

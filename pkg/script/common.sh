@@ -40,6 +40,18 @@ keep_old() {
 
 mark() { put 644 $own/host.json "$1"; }
 
+# unschedule takes scheduled backups off the host, with their keys. Their script goes last, since it is how a rerun finds them.
+unschedule() {
+	[ -e $own/schedule ] || return 0
+	for unit in kubectl-machines-backup.timer kubectl-machines-backup.service; do
+		[ ! -e /etc/systemd/system/$unit ] || systemctl disable --quiet --now $unit
+		systemctl reset-failed $unit 2>/dev/null || :
+		rm -f /etc/systemd/system/$unit
+	done
+	systemctl daemon-reload
+	rm -rf $own/schedule/s3-keys $own/backup.tmp $own/schedule.new $own/schedule
+}
+
 use_config() {
 	trap 'rm -f $config_file' EXIT
 	put 600 $config_file "$1"

@@ -32,6 +32,7 @@ type applyState struct {
 	cluster.State
 	addonsRequest addons.Request
 	charts        []charts.Chart
+	schedule      scheduleState
 
 	// These are for a new cluster: what is known against its add-ons, and what its first control plane has found.
 	addonsErr       error
@@ -50,6 +51,7 @@ type applyState struct {
 func observeApply(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, request addons.Request) (seen applyState, err error) {
 	seen.State = state
 	seen.addonsRequest = request
+	seen.schedule = observeSchedule(ctx, session, spec, state)
 	if spec.File != nil {
 		seen.addonsRequest.File = spec.File
 		seen.addonsRequest.Wait = !lacksPodNetwork(spec, state)

@@ -101,6 +101,7 @@ func (a *apply) planCreate() (err error) {
 	others := a.state.Hosts.Where(func(h *cluster.Host) bool { return h != first })
 	a.planJoins(others, first, initialized)
 	a.planWorkloads(initialized)
+	a.planSchedule()
 	return nil
 }
 

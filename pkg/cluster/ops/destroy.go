@@ -15,8 +15,16 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
-// Destroy plans to delete all that a file's hetzner section has made. With deleteData the add-ons' volumes and load balancers go too.
-func Destroy(ctx context.Context, session *cluster.Session, spec cluster.Spec, deleteData bool) (*plan.Plan, error) {
+// DestroyOptions are the flags of a destroy.
+type DestroyOptions struct {
+	// DeleteData adds the add-ons' volumes and load balancers.
+	DeleteData bool
+	// NoBackup leaves out the archive that a backups section has made first.
+	NoBackup bool
+}
+
+// Destroy plans to delete all that a file's hetzner section has made.
+func Destroy(ctx context.Context, session *cluster.Session, spec cluster.Spec, options DestroyOptions) (*plan.Plan, error) {
 	if !spec.OwnsServers() {
 		return nil, plan.Failf(reason.InvalidFile, "the file has no hetzner section, so its hosts are not ours to delete").
 			Thenf("`kubectl machines cluster reset` takes the cluster off them")
@@ -25,7 +33,7 @@ func Destroy(ctx context.Context, session *cluster.Session, spec cluster.Spec, d
 	if err != nil {
 		return nil, err
 	}
-	teardown := infra.Teardown{State: cloud, DeleteData: deleteData}
+	teardown := infra.Teardown{State: cloud, DeleteData: options.DeleteData}
 	var claimsErr, pricesErr error
 	teardown.Claims, claimsErr = readClaims(ctx, session, spec, cloud)
 	teardown.Prices, pricesErr = cloud.Project.Prices(ctx)
@@ -39,6 +47,9 @@ func Destroy(ctx context.Context, session *cluster.Session, spec cluster.Spec, d
 	}
 	if claimsErr != nil && !cloud.Destroying() {
 		p.Warn(fmt.Sprintf("the cluster cannot be asked which volumes and load balancers are its own, so none is deleted, and some may go unnamed: %v", claimsErr))
+	}
+	if !options.NoBackup {
+		startWithBackup(p, backupBeforeDestroy(ctx, session, spec, cloud))
 	}
 	if pricesErr != nil {
 		p.Warn(fmt.Sprintf("the plan has no prices: %v", pricesErr))

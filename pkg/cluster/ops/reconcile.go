@@ -128,6 +128,7 @@ func (a *apply) planReconcile() error {
 	a.plan.Add("Balance", a.endpoint().PlanAdd(serving))
 	a.planJoins(a.state.Hosts, a.state.HealthyControlPlane)
 	a.planWorkloads(nil)
+	a.planSchedule()
 	return nil
 }
 

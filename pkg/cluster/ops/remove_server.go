@@ -19,6 +19,8 @@ type RemoveOptions struct {
 	Drain node.Drain
 	// DeleteServers permits deleting a server that we have created, and DeleteData one whose volumes would be lost or stranded.
 	DeleteServers, DeleteData bool
+	// NoBackup leaves out the archive that a backups section has made before a control plane is replaced.
+	NoBackup bool
 
 	// keepsLocation reports whether pods can still run there afterwards. If it is nil, they can everywhere.
 	keepsLocation func(string) bool

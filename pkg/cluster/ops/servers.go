@@ -314,6 +314,7 @@ func (d *serversDraft) removalTask(removals []infra.Removal, needs []*plan.Task)
 // planReplacements goes one server at a time, and stops at the first that fails. One that is refused does not stop the others.
 func (d *serversDraft) planReplacements(needs []*plan.Task) []*plan.Task {
 	var refused, permitted []*plan.Task
+	var backup *plan.Task
 	for _, replacement := range d.seen.Changes.Replace {
 		old, created := replacement.Old, d.seen.CreationOf(replacement.New)
 		task := &plan.Task{Step: plan.Step{Target: old.Target(), Action: plan.Replace, Detail: "by " + replacement.New.Name + ", since " + old.Why}}
@@ -323,12 +324,17 @@ func (d *serversDraft) planReplacements(needs []*plan.Task) []*plan.Task {
 			continue
 		}
 		task.Needs = plan.NonNil(append(slices.Clone(needs), d.foundation.GroupTask(replacement.New))...)
+		if d.backsUpBefore(replacement) {
+			backup = cmp.Or(backup, d.backupTask(needs))
+			task.Needs = append(task.Needs, backup)
+		}
 		old.Why = "it is replaced"
 		task.Along = append([]plan.Step{created, joinOf(replacement.New.Name, replacement.New.Pool.Name)}, d.departureOf(old)...)
 		task.Later = func(context.Context) (*plan.Plan, error) { return d.planReplacement(replacement), nil }
 		permitted = append(permitted, task)
 	}
 	d.plan.Add("Keep servers", refused...)
+	d.plan.Add("Back up", backup)
 	d.plan.AddSerial("Replace servers", permitted...)
 	return slices.Concat(refused, permitted)
 }

@@ -30,6 +30,8 @@ type serversState struct {
 	lostPlan *plan.Plan
 	// obstacles has what is known against a server's removal, by its name.
 	obstacles map[string]error
+	// backup is the one before a control plane's replacement, as it would be now. It is nil if there is none, or the hosts were not looked at.
+	backup *plan.Task
 }
 
 // survey compares the project with the file. It returns the spec with the administrators' keys.
@@ -105,6 +107,9 @@ func (r serversRun) observeCluster(ctx context.Context, seen *serversState) erro
 		}
 		state.Going = slices.Concat(state.Going, lost)
 		seen.obstacles = r.forecastRemovals(ctx, state, seen.Changes.Removals())
+		if slices.ContainsFunc(seen.Changes.Replace, r.backsUpBefore) {
+			seen.backup = backupFirst(ctx, r.session, spec, state)
+		}
 		if len(lost) > 0 {
 			seen.lostPlan, err = r.planLoss(ctx, state, lost)
 		}

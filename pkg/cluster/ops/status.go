@@ -32,6 +32,7 @@ type Status struct {
 	Etcd     etcd.Members     `json:"etcd,omitempty"`
 	Addons   []addons.Summary `json:"addons,omitempty"`
 	Hetzner  *infra.Status    `json:"hetzner,omitempty"`
+	Backups  *BackupStatus    `json:"backups,omitempty"`
 	Problems plan.Faults      `json:"problems"`
 
 	Warnings []string `json:"-"`
@@ -66,6 +67,7 @@ func ReadStatus(ctx context.Context, session *cluster.Session, spec cluster.Spec
 	if state.Cloud != nil {
 		seen.prices, seen.pricesErr = state.Cloud.Project.Prices(ctx)
 	}
+	seen.backups = observeBackups(ctx, session, spec, state)
 	return judge(session, spec, seen)
 }
 
@@ -80,6 +82,7 @@ type statusState struct {
 	pricesErr error
 	// encryptionErr tells of a rotation that is half done.
 	encryptionErr error
+	backups       backupsState
 }
 
 func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status {
@@ -120,6 +123,9 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	if seen.Record.Isolated {
 		d.findings.Warnf("this cluster is a drill: the cloud's controllers and scheduled backups do not run in it")
 	}
+	backups, overdue := d.backupStatus(seen.backups, seen.now)
+	s.Backups = backups
+	s.Problems.Add(self, overdue)
 
 	front := d.endpoint()
 	for _, h := range seen.Hosts {

@@ -25,6 +25,8 @@ type UpgradeOptions struct {
 	Drain node.Drain
 	// MaxUnavailable is how many workers may be out of service at once.
 	MaxUnavailable int
+	// NoBackup leaves out the archive that a backups section has made first.
+	NoBackup bool
 }
 
 // Upgrade plans to move every host to the spec's version.
@@ -32,6 +34,9 @@ func Upgrade(ctx context.Context, session *cluster.Session, spec cluster.Spec, s
 	seen, err := observeUpgrade(ctx, session, spec, state, options.Drain)
 	if err != nil {
 		return nil, err
+	}
+	if !options.NoBackup && seen.Cluster.Version != spec.Cluster.Version {
+		seen.backup = backupFirst(ctx, session, spec, seen.State)
 	}
 	return planUpgrade(session, spec, seen, options)
 }
@@ -42,6 +47,8 @@ type upgradeState struct {
 	now time.Time
 	// drains are by Node.
 	drains map[string]node.DrainForecast
+	// backup is nil if none is to be taken.
+	backup *plan.Task
 }
 
 func observeUpgrade(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, drain node.Drain) (upgradeState, error) {
@@ -138,6 +145,7 @@ func planUpgrade(session *cluster.Session, spec cluster.Spec, seen upgradeState,
 		turns = append(turns, u.turnOf(h, first, downloads[h]))
 	}
 	u.planRolling(u.rolling(), turns, gate...)
+	startWithBackup(u.plan, seen.backup)
 
 	u.warnOfUnlistedNodes("not in the file, and not upgraded: %s")
 	if len(pending) > 0 && !u.drains() {

@@ -85,6 +85,7 @@ or location, deletes servers and so needs --delete-servers. They are replaced on
 	a := newApplier(env, command)
 	s := newSource(env, command, a.ssh).withImages()
 	cli.AddRemoveFlags(command, &a.removal)
+	addNoBackupFlag(command, &a.removal.NoBackup)
 	return s.withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
 		return a.apply(ctx, session, spec, "-f "+s.file)
 	})

@@ -35,6 +35,7 @@ that package is held. It goes one minor at a time, and never back.`,
 	}
 	var options ops.UpgradeOptions
 	cli.AddDrainFlags(command, &options.Drain)
+	addNoBackupFlag(command, &options.NoBackup)
 	command.Flags().IntVar(&options.MaxUnavailable, "max-unavailable", 1, "How many workers may be out of service at once")
 	upgrade := func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) (*plan.Plan, error) {
 		if options.MaxUnavailable < 1 {

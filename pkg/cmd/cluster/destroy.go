@@ -24,10 +24,12 @@ It names whatever it leaves, with its cost. A volume with the reclaim policy Ret
 
   kubectl machines cluster destroy -f cluster.yaml --delete-data`,
 	}
-	deleteData := command.Flags().Bool("delete-data", false, "Also delete the volumes and load balancers that add-ons have made")
+	var options ops.DestroyOptions
+	command.Flags().BoolVar(&options.DeleteData, "delete-data", false, "Also delete the volumes and load balancers that add-ons have made")
+	addNoBackupFlag(command, &options.NoBackup)
 	ssh := cli.NewSSHChange(env, command)
 	return newSource(env, command, ssh).withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
-		p, err := ops.Destroy(ctx, session, spec, *deleteData)
+		p, err := ops.Destroy(ctx, session, spec, options)
 		if err != nil {
 			return err
 		}

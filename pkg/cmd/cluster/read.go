@@ -35,7 +35,7 @@ and their cost. The exit status is 1 if anything is wrong.`,
 		for _, warning := range status.Warnings {
 			env.Report.Warn(warning)
 		}
-		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status), billTable(status.Hetzner))
+		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status), backupTable(status.Backups), billTable(status.Hetzner))
 	})
 }
 

@@ -6,7 +6,7 @@ observe() {
 	say_file bootID /proc/sys/kernel/random/boot_id
 	say system "$(. /etc/os-release && echo "${PRETTY_NAME:-}")"
 	[ ! -d /run/systemd/system ] || say has systemd
-	for program in apt-get dnf containerd conntrack curl haproxy; do ! has $program || say has $program; done
+	for program in apt-get dnf containerd conntrack curl haproxy age; do ! has $program || say has $program; done
 	say cpus "$(nproc)"
 	awk '$1 == "MemTotal:" { print "memory=" $2 }' /proc/meminfo
 	[ -e /sys/fs/cgroup/cgroup.controllers ] || say has cgroup-v1
@@ -21,7 +21,7 @@ observe() {
 	for dir in /var/lib/rancher/k3s /var/lib/rancher/rke2 /var/lib/k0s /var/snap/microk8s; do
 		[ ! -d $dir ] || say other "${dir##*/}"
 	done
-	for file in $kube/*.conf $kube/manifests/*.yaml $kube/pki/ca.crt /var/lib/etcd/member /etc/cni/net.d/*.conf*; do
+	for file in $kube/*.conf $kube/manifests/*.yaml $kube/pki/ca.crt /var/lib/etcd/member /etc/cni/net.d/*.conf* $own/schedule/backup.sh; do
 		[ ! -e "$file" ] || say file "$file"
 	done
 	say_file mark $own/host.json

@@ -53,6 +53,7 @@ drop_cloud_provider() {
 
 reset_host() {
 	mark "$begun"
+	unschedule
 	wipe
 	set_aside $encryption_file
 	# A CNI's leftovers would hand out addresses of the old range.
