@@ -22,15 +22,20 @@ func applyCluster(u *lab.User, flags ...string) cost {
 	return measure(u.Env, applyCommand(u, append(flags, "--yes")...))
 }
 
-// byHand runs what someone would type, with no pause between the lines, and waits for the Nodes and DNS.
-func byHand(u *lab.User, script string) cost {
+// typed runs what someone would type, with no pause between the lines.
+func typed(u *lab.User, script string) cost {
 	awaitIdle()
 	return measure(u.Env, u.Program("sh", "-ec", `on() { ssh -F .ssh/config "$@"; }
 k() { on node1 sudo kubectl --kubeconfig /etc/kubernetes/admin.conf "$@"; }
 init() { on node1 sudo kubeadm init --kubernetes-version v1.34.3 --pod-network-cidr 10.244.0.0/16 "$@" >init.log; }
-`+script+`
+`+script))
+}
+
+// byHand is typed, and then waits for the Nodes and DNS.
+func byHand(u *lab.User, script string) cost {
+	return typed(u, script+`
 k wait --for=condition=Ready --timeout=10m nodes --all
-k rollout status -n kube-system deployment/coredns`))
+k rollout status -n kube-system deployment/coredns`)
 }
 
 // sshLogins counts the connections that the first hosts have accepted.

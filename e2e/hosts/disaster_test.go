@@ -97,6 +97,8 @@ func TestDisasters(t *testing.T) {
 		u.Settled(apply)
 		u.becomesHealthy()
 	})
+
+	u.Step("three control planes share a schedule", func(*testing.T) { u.keepsASchedule(apply, "node5", "node6", "node7") })
 }
 
 func TestADrill(t *testing.T) {
@@ -112,7 +114,7 @@ func TestADrill(t *testing.T) {
 	u.writeSecrets()
 	u.carryTraffic("node1")
 	restore := restoreOf(u.backUp()) + manifests
-	real := u.fingerprint("node1")
+	production := u.fingerprint("node1")
 
 	// The drill's host counts what it sends, or its pods do, to the real cluster and to the cloud.
 	cloudPort := strings.TrimSuffix(cloud.Endpoint[strings.LastIndex(cloud.Endpoint, ":")+1:], "/v1")
@@ -134,7 +136,7 @@ nft add rule ip drill out ip daddr %s tcp dport %s counter`, lab.Address(1), lab
 	u.Until("the cloud controller is refused", func() bool { return strings.Contains(u.Kubectl("get events -A"), "this cluster is a drill") })
 	testenv.Lacks(t, u.Kubectl("get pods -A"), "hcloud")
 	testenv.Equal(t, "the rules that have counted nothing", silentRules(), 2)
-	testenv.Equal(t, "the real cluster's host", u.fingerprint("node1"), real)
+	testenv.Equal(t, "the real cluster's host", u.fingerprint("node1"), production)
 
 	u.On("node2", fmt.Sprintf("curl -sk https://%s:6443; curl -s %s", lab.Address(1), cloud.Endpoint))
 	testenv.Equal(t, "the rules that miss a request", silentRules(), 0)
@@ -157,8 +159,8 @@ func TestServersAreMadeAgainFromAScheduledArchive(t *testing.T) {
 	const backups = "backups: {recipients: [%s], to: 's3://%s/lab', s3: {endpoint: %q}, schedule: minutely}\n"
 	u.Write("cluster.yaml", file+fmt.Sprintf(backups, u.newIdentity("key.txt"), s3server.Bucket, s3.Endpoint))
 	u.Change(apply + manifests).Exits(0)
-	u.Until("the schedule has made an archive", func() bool { return len(s3.Keys("lab/lab-")) > 0 })
-	archive := "s3://" + s3server.Bucket + "/" + s3.Keys("lab/lab-")[0]
+	u.Until("the schedule has made an archive", func() bool { return len(s3.Keys("lab/scheduled-")) > 0 })
+	archive := "s3://" + s3server.Bucket + "/" + s3.Keys("lab/scheduled-")[0]
 	for _, server := range nodes {
 		cloud.Project.DeleteServer(server)
 	}

@@ -44,11 +44,11 @@ func restoreOf(archive string) string {
 	return "cluster restore " + archive + " -f cluster.yaml --identity key.txt"
 }
 
-const secretCount = 50
+const keptSecrets = 50
 
 func (u user) writeSecrets() {
 	var objects strings.Builder
-	for n := range secretCount {
+	for n := range keptSecrets {
 		fmt.Fprintf(&objects, "---\n{apiVersion: v1, kind: Secret, metadata: {name: kept-%02d, labels: {kept: 'yes'}}, stringData: {word: word-%[1]d}}\n", n)
 	}
 	u.Create("%s", objects.String())
@@ -57,7 +57,7 @@ func (u user) writeSecrets() {
 func (u user) readsEverySecret() {
 	u.T.Helper()
 	var words []string
-	for n := range secretCount {
+	for n := range keptSecrets {
 		words = append(words, base64.StdEncoding.EncodeToString(fmt.Append(nil, "word-", n)))
 	}
 	testenv.Equal(u.T, "the Secrets", strings.Fields(u.Kubectl("get secrets -l kept -o jsonpath={.items[*].data.word}")), words)
@@ -125,7 +125,9 @@ func TestARollback(t *testing.T) {
 		u.Settled(apply)
 		u.status(0)
 	})
-	slow(t)
+	if testing.Short() {
+		return
+	}
 
 	u.Step("what was set aside undoes the restore", func(t *testing.T) {
 		u.Change("cluster restore -f cluster.yaml node1:" + u.On("node1", "ls -d "+savedDirs+"/before-restore-*")).Exits(0)

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"slices"
@@ -157,4 +158,45 @@ func FuzzReadTar(f *testing.F) {
 			}
 		}
 	})
+}
+
+// TestFormat1 pins what users have stored. Its text may never change: a new layout needs a new number, and a test of its own.
+func TestFormat1(t *testing.T) {
+	database := bytes.Repeat([]byte("etcd"), 1024)
+	hash := sha256.Sum256(database)
+	const index = `{
+"format": 1, "cluster": "prod", "created": "2026-01-02T03:04:05Z",
+"host": "cp1",
+"kubernetesVersion": "v1.34.3",
+"caHash": "sha256:00ff",
+"endpoint": "192.0.2.10:6443",
+"members": ["192.0.2.11"],
+"nodes": ["cp1","web-1"],
+"revision": 42,
+"checksums": {
+"files/etc/kubernetes/pki/ca.key": "%x",
+"etcd.db": "%x"
+}}
+`
+	member := func(name string, data []byte) archives.Member {
+		return archives.Member{Header: tar.Header{Name: name, Mode: 0o600, Typeflag: tar.TypeReg}, Data: data}
+	}
+	key := []byte("a key")
+	path, identity := archives.Encrypt(t, archives.Tar(t, []archives.Member{
+		member("index.json", fmt.Appendf(nil, index, sha256.Sum256(key), hash)),
+		member("files/etc/kubernetes/pki/ca.key", key),
+		member("etcd.db", append(database, hash[:]...)),
+	}))
+	contents, err := verify(t, path, identity)
+	testenv.Must(t, err)
+	testenv.Equal(t, "the contents", contents, backup.Contents{
+		Index: backup.Index{
+			Format: 1, Cluster: "prod", Created: time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC), Host: "cp1", KubernetesVersion: "v1.34.3",
+			CAHash: "sha256:00ff", Endpoint: "192.0.2.10:6443", Revision: 42, Nodes: []string{"cp1", "web-1"}, Members: []string{"192.0.2.11"},
+		},
+		Files:        map[string]backup.File{"/etc/kubernetes/pki/ca.key": {Mode: 0o600, Data: key}},
+		DatabaseSize: 4096 + 32,
+		DatabaseHash: fmt.Sprintf("%x", hash),
+	})
+	testenv.Equal(t, "its name", backup.Name("prod", contents.Created), "prod-20260102T030405Z.tar.gz.age")
 }

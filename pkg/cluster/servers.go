@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"net"
 	"slices"
@@ -21,6 +22,21 @@ func ObserveCloud(ctx context.Context, session *Session, spec Spec) (*infra.Stat
 		return nil, err
 	}
 	return infra.Observe(ctx, project, spec.Cluster.Name)
+}
+
+// ObserveFile is Observe for either kind of file. It returns the spec with its hosts, which a hetzner section finds by their labels.
+// The state leaves out the named hosts.
+func ObserveFile(ctx context.Context, session *Session, spec Spec, without ...string) (Spec, State, error) {
+	if !spec.OwnsServers() {
+		spec.Hosts = slices.DeleteFunc(slices.Clone(spec.Hosts), func(h HostSpec) bool { return slices.Contains(without, cmp.Or(h.Name, h.Address)) })
+		state, err := Observe(ctx, session, spec)
+		return spec, state, err
+	}
+	cloud, err := ObserveCloud(ctx, session, spec)
+	if err != nil {
+		return spec, State{}, err
+	}
+	return ObserveServers(ctx, session, spec, cloud, without...)
 }
 
 // ObserveServers is Observe for a file with a hetzner section. It returns the spec with the servers as its hosts.

@@ -25,7 +25,7 @@ type Disks struct{ Data, Snapshots Disk }
 
 // ReadDisks asks a control plane for its free space.
 func ReadDisks(ctx context.Context, controlPlane host.Handle) (disks Disks, err error) {
-	text, err := controlPlane.Run(ctx, script.New("read the free disk space", "read_disks", nil, library))
+	text, err := controlPlane.Run(ctx, script.New("read the free disk space", "read_disks", nil, Library))
 	if err != nil {
 		return Disks{}, err
 	}
@@ -58,7 +58,7 @@ func (d Disks) CheckRoom(database Database, snapshot bool) error {
 
 // Defragment returns the script, for the member's own host, that compacts the history and gives the free space back.
 func Defragment(member Member) remote.Script {
-	return script.New("defragment etcd", "defragment", script.Vars{"revision": strconv.FormatInt(member.Revision, 10)}, library)
+	return script.New("defragment etcd", "defragment", script.Vars{"revision": strconv.FormatInt(member.Revision, 10)}, Library)
 }
 
 // AwaitHealth returns the members once all of them are healthy. Older releases of etcd can corrupt a member

@@ -26,7 +26,7 @@ func Scan(ctx context.Context, controlPlane host.Handle, dir, valuePrefix string
 	// The end of a range is not part of it, and 0 is the character after the slash.
 	vars := script.Vars{"from": encode(dir + "/"), "to": encode(dir + "0")}
 	for {
-		text, err := controlPlane.Run(ctx, script.New("read "+dir+" in etcd", "scan_page", vars, library))
+		text, err := controlPlane.Run(ctx, script.New("read "+dir+" in etcd", "scan_page", vars, Library))
 		if err != nil {
 			return nil, err
 		}

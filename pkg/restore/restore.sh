@@ -4,16 +4,6 @@ components='kube-apiserver kube-controller-manager kube-scheduler etcd'
 
 mark_restore() { put 644 $own/restore.json "$1"; }
 
-# until_done SECONDS COMMAND... is false if the time has run out.
-until_done() {
-	deadline=$(($(date +%s) + $1))
-	shift
-	until "$@"; do
-		[ "$(date +%s)" -lt $deadline ] || return 1
-		sleep 0.2
-	done
-}
-
 # fetch_images CONFIG sets $etcd_image. It pulls only if an image is missing, since a host in an air gap cannot.
 fetch_images() {
 	use_config "$1"
@@ -82,20 +72,11 @@ stage_data() {
 	sync -f $work
 }
 
-containers_of() {
-	ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"
-}
-
-tasks_of() {
-	containers=$(containers_of "$1")
-	[ ! "$containers" ] || ctr -n k8s.io tasks list | awk '$3 == "RUNNING" { print $1 }' | grep -Fx "$containers" || :
-}
-
-has_ended() { [ ! "$(tasks_of "$1")" ]; }
+has_ended() { ! is_running "$1"; }
 
 # end_component NAME SIGNAL SECONDS
 end_component() {
-	for task in $(tasks_of "$1"); do ctr -n k8s.io tasks kill --signal "$2" "$task" || :; done
+	for task in $(running "$1"); do ctr -n k8s.io tasks kill --signal "$2" "$task" || :; done
 	until_done "$3" has_ended "$1"
 }
 
@@ -160,15 +141,10 @@ install_data() {
 	rm -rf $work
 }
 
-etcd_is_ready() { curl -sf -m 3 --noproxy '*' -o /dev/null 'http://127.0.0.1:2381/health?exclude=NOSPACE&exclude=CORRUPT'; }
-
-api_is_ready() { curl -skf -m 3 --noproxy '*' -o /dev/null https://127.0.0.1:6443/readyz; }
-
 # await NAME TEST ends with the component's own last words, if it does not get ready.
 await() {
 	until_done 240 "$2" && return
-	log=$(ls -t /var/log/pods/kube-system_"$1"-*/"$1"/*.log 2>/dev/null | head -n 1)
-	[ ! "$log" ] || tail -n 8 "$log"
+	last_words "$1"
 	fail "$1 does not get ready"
 }
 
@@ -198,7 +174,7 @@ start_etcd() {
 start_bare_api() {
 	use_config "$config"
 	kubeadm init phase control-plane apiserver --config $config_file
-	await kube-apiserver api_is_ready
+	await kube-apiserver ready
 }
 
 # start_cluster gives the host the cluster's own settings, and all its components.

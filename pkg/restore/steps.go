@@ -48,7 +48,7 @@ type Steps struct {
 
 func (s Steps) script(name, call string, vars script.Vars) remote.Script {
 	common := script.Vars{"id": s.Mark.ID, "aside": AsideDir(s.Mark.ID), "dir": s.Source.Dir}
-	return script.New(name, call, common.With(vars), etcd.Library, stepsLibrary)
+	return kubeadm.ControlPlaneScript(name, call, common.With(vars), etcd.Library, stepsLibrary)
 }
 
 func (s Steps) bareConfig(etcdTag string, loopbackOnly bool) string {

@@ -84,7 +84,7 @@ func (d *serversDraft) backupTask(needs []*plan.Task) *plan.Task {
 		return d.seen.backup
 	}
 	later := func(ctx context.Context) (*plan.Plan, error) {
-		spec, state, err := d.observeAgain(ctx, nil)
+		spec, state, err := cluster.ObserveFile(ctx, d.session, d.spec)
 		if err != nil {
 			return nil, err
 		}

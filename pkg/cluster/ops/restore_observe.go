@@ -48,17 +48,7 @@ func newRestoreRun(session *cluster.Session, spec cluster.Spec, request addons.R
 
 // observeHosts looks at the hosts as they are by now, and leaves out the lost ones.
 func (r restoreRun) observeHosts(ctx context.Context) (cluster.Spec, cluster.State, error) {
-	if !r.spec.OwnsServers() {
-		spec := r.spec
-		spec.Hosts = slices.DeleteFunc(slices.Clone(spec.Hosts), func(h cluster.HostSpec) bool { return slices.Contains(r.lost, cmp.Or(h.Name, h.Address)) })
-		state, err := cluster.Observe(ctx, r.session, spec)
-		return spec, state, err
-	}
-	cloud, err := cluster.ObserveCloud(ctx, r.session, r.spec)
-	if err != nil {
-		return r.spec, cluster.State{}, err
-	}
-	return cluster.ObserveServers(ctx, r.session, r.spec, cloud, r.lost...)
+	return cluster.ObserveFile(ctx, r.session, r.spec, r.lost...)
 }
 
 // restoreState is what a restore has seen, beyond the hosts and Nodes.

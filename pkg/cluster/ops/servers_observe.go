@@ -3,7 +3,6 @@ package ops
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 
@@ -177,7 +176,7 @@ func (r serversRun) forecastRemovals(ctx context.Context, state cluster.State, r
 
 // planHosts looks at the servers as they are by now, and plans the cluster on them.
 func (r serversRun) planHosts(ctx context.Context, going []string) (*plan.Plan, error) {
-	spec, state, err := r.observeAgain(ctx, going)
+	spec, state, err := cluster.ObserveFile(ctx, r.session, r.spec, going...)
 	if err != nil {
 		return nil, err
 	}
@@ -192,7 +191,7 @@ func (r serversRun) planHosts(ctx context.Context, going []string) (*plan.Plan, 
 
 // planRemoval looks at the cluster as it is by now, and plans to take the servers out of it and delete them.
 func (r serversRun) planRemoval(ctx context.Context, names []string) (*plan.Plan, error) {
-	_, state, err := r.observeAgain(ctx, names)
+	_, state, err := cluster.ObserveFile(ctx, r.session, r.spec, names...)
 	if err := cmp.Or(err, state.Err); err != nil {
 		return nil, err
 	}
@@ -201,14 +200,6 @@ func (r serversRun) planRemoval(ctx context.Context, names []string) (*plan.Plan
 		return nil, err
 	}
 	return planRemove(r.session, seen, r.options.Drain), nil
-}
-
-func (r serversRun) observeAgain(ctx context.Context, going []string) (cluster.Spec, cluster.State, error) {
-	cloud, err := cluster.ObserveCloud(ctx, r.session, r.spec)
-	if err != nil {
-		return cluster.Spec{}, cluster.State{}, fmt.Errorf("look at the servers again: %w", err)
-	}
-	return cluster.ObserveServers(ctx, r.session, r.spec, cloud, going...)
 }
 
 func namesOf(removals []infra.Removal) (names []string) {

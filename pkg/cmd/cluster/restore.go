@@ -7,7 +7,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
-	"github.com/kubectl-machines/kubectl-machines/pkg/backup"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
@@ -79,17 +78,18 @@ has left in /var/lib/kubectl-machines/backups on a control plane. That needs no 
 	}
 	r := newRestorer(env, command)
 	command.Args = cobra.ExactArgs(1)
-	identity := command.Flags().String("identity", "", "The `FILE` with the age or SSH private key that opens the archive")
+	var identity string
+	cli.AddIdentityFlag(command, &identity)
 	isolated := command.Flags().Bool("isolated", false, "For a drill: start no cloud controller and no scheduled backup, and touch no host of the real cluster")
 	command.RunE = func(command *cobra.Command, args []string) error {
 		_, _, isDir := restore.CutDir(args[0])
-		if !isDir && *identity == "" {
+		if !isDir && identity == "" {
 			return cli.UsageError(command, errors.New("give the private key that opens the archive with --identity"))
 		}
 		return r.run(command.Context(), func(ctx context.Context, session *cluster.Session, spec cluster.Spec, request addons.Request) (_ *plan.Plan, err error) {
 			from := restore.Source{Name: args[0]}
 			if !isDir {
-				from, err = verifiedArchive(ctx, env, spec, args[0], *identity)
+				from, err = verifiedArchive(ctx, env, spec, args[0], identity)
 			}
 			if err != nil {
 				return nil, err
@@ -101,10 +101,7 @@ has left in /var/lib/kubectl-machines/backups on a control plane. That needs no 
 }
 
 func verifiedArchive(ctx context.Context, env *cli.Env, spec cluster.Spec, location, identity string) (restore.Source, error) {
-	archive, err := backup.Open(location, spec.File.Backups.S3Settings(), identity)
-	if err == nil {
-		archive, err = archive.Unlock(ctx, env.Report)
-	}
+	archive, err := env.OpenArchive(ctx, location, spec.File.Backups.S3Settings(), identity)
 	if err != nil {
 		return restore.Source{}, err
 	}

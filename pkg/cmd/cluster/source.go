@@ -92,7 +92,7 @@ func (s *source) withSpec(use specVerb) *cobra.Command {
 // with makes the command observe the cluster, and hand it to the verb.
 func (s *source) with(use verb) *cobra.Command {
 	return s.withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
-		spec, state, err := observe(ctx, session, spec)
+		spec, state, err := cluster.ObserveFile(ctx, session, spec)
 		if err != nil {
 			return err
 		}
@@ -122,17 +122,4 @@ func open(ctx context.Context, ssh *cli.SSHFlags, file *clusterfile.Cluster, rea
 		return err
 	}
 	return use(ctx, session, spec)
-}
-
-// observe returns the cluster's state, and the spec with its hosts, which a hetzner section finds by their labels.
-func observe(ctx context.Context, session *cluster.Session, spec cluster.Spec) (cluster.Spec, cluster.State, error) {
-	if !spec.OwnsServers() {
-		state, err := cluster.Observe(ctx, session, spec)
-		return spec, state, err
-	}
-	cloud, err := cluster.ObserveCloud(ctx, session, spec)
-	if err != nil {
-		return spec, cluster.State{}, err
-	}
-	return cluster.ObserveServers(ctx, session, spec, cloud)
 }

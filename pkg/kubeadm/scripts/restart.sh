@@ -2,6 +2,7 @@
 # so a kill or a reboot at any point leaves nothing to repair. Nothing here needs a working API server.
 api_curl() { curl -sk --noproxy '*' "$@"; }
 ready() { api_curl -f -m 3 -o /dev/null https://127.0.0.1:6443/readyz; }
+etcd_is_ready() { curl -sf -m 3 --noproxy '*' -o /dev/null 'http://127.0.0.1:2381/health?exclude=NOSPACE&exclude=CORRUPT'; }
 api_is_closed() { ! api_curl -m 3 -o /dev/null https://127.0.0.1:6443/livez; }
 
 # running COMPONENT prints the ID of its container, if that runs.
@@ -12,14 +13,27 @@ running() {
 
 is_running() { [ "$(running "$1")" ]; }
 
+# until_done SECONDS COMMAND... is false if the time has run out.
+until_done() {
+	deadline=$(($(date +%s) + $1))
+	shift
+	until "$@"; do
+		[ "$(date +%s)" -lt $deadline ] || return 1
+		sleep 0.2
+	done
+}
+
 # within SECONDS WHAT COMMAND...
 within() {
-	end=$(($(date +%s) + $1)) what=$2
+	limit=$1 what=$2
 	shift 2
-	until "$@"; do
-		[ "$(date +%s)" -lt $end ] || fail "gave up waiting until $what"
-		sleep 0.25
-	done
+	until_done "$limit" "$@" || fail "gave up waiting until $what"
+}
+
+# last_words COMPONENT prints the end of its latest log.
+last_words() {
+	log=$(ls -t /var/log/pods/kube-system_"$1"-*/"$1"/*.log 2>/dev/null | head -n 1)
+	[ ! "$log" ] || tail -n 8 "$log" | cut -d' ' -f4-
 }
 
 # ends_within SECONDS PID
