@@ -10,6 +10,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
+	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
 )
 
 // fillEtcd stores 1,000 values of 1 MB, each half random. They are outside /registry, so that no API server caches them.
@@ -22,27 +23,21 @@ for n in $(seq 1000); do
 	} | curl -sSf -o /dev/null --cacert ca.crt --cert peer.crt --key peer.key -d @- https://127.0.0.1:2379/v3/kv/put
 done`
 
-// inEtcdsImage runs one of etcd's programs on node1, with the host's directories.
-const inEtcdsImage = `run() {
-	on node1 "sudo ctr -n k8s.io run --rm --net-host --mount type=bind,src=/var/lib,dst=/var/lib,options=rbind:rw \
-		--mount type=bind,src=/etc/kubernetes/pki/etcd,dst=/pki,options=rbind:ro \$(sudo awk '/image:/ { print \$2 }' /etc/kubernetes/manifests/etcd.yaml) bench /usr/local/bin/$*"
-}
-`
-
-const backupByHand = inEtcdsImage + `
-run etcdctl --cacert /pki/ca.crt --cert /pki/peer.crt --key /pki/peer.key snapshot save /var/lib/etcd.db
+const backupByHand = `
+on node1 'cd /etc/kubernetes/pki/etcd; sudo /etcdctl --cacert ca.crt --cert peer.crt --key peer.key snapshot save /var/lib/etcd.db'
 on node1 'sudo cat /var/lib/etcd.db && sudo rm /var/lib/etcd.db' | gzip | age -r "$(age-keygen -y key.txt)" -o by-hand.age
 age -d -i key.txt by-hand.age | gzip -t`
 
 // restoreByHand follows the same order as a restore: check, unpack, stop, exchange the data, start, and restart what has caches.
-const restoreByHand = inEtcdsImage + `
+const restoreByHand = `
 age -d -i key.txt by-hand.age | gzip -t
 age -d -i key.txt by-hand.age | on node1 'gzip -d | sudo dd status=none bs=1M of=/var/lib/etcd.db'
-peer=https://$(on node1 hostname -i | cut -d' ' -f1):2380
-run etcdutl snapshot restore /var/lib/etcd.db --data-dir /var/lib/etcd.new --name node1 --initial-cluster node1=$peer --initial-advertise-peer-urls $peer \
-	--bump-revision 1000000000 --mark-compacted
 on node1 sudo sh -e <<'EOF'
 cd /etc/kubernetes
+peer=$(sed -n 's/.*--initial-advertise-peer-urls=//p' manifests/etcd.yaml)
+ctr -n k8s.io run --rm --mount type=bind,src=/var/lib,dst=/var/lib,options=rbind:rw $(awk '/image:/ { print $2 }' manifests/etcd.yaml) restore \
+	/usr/local/bin/etcdutl snapshot restore /var/lib/etcd.db --data-dir /var/lib/etcd.new --name node1 \
+	--initial-cluster node1=$peer --initial-advertise-peer-urls $peer --bump-revision 1000000000 --mark-compacted </dev/null
 rm /var/lib/etcd.db
 mkdir -p stopped
 mv manifests/*.yaml stopped
@@ -63,6 +58,9 @@ func BenchmarkBackup(b *testing.B) {
 	u.WriteCluster("", "address: node1, roles: [control-plane]", "address: node2")
 	applyCluster(u)
 	u.On("node1", fillEtcd)
+	assets, err := apiserver.Assets(b.Context())
+	testenv.Must(b, err)
+	u.Start(u.Program("podman", "cp", filepath.Join(assets, "etcdctl"), "node1:/"))().Exits(0)
 	recipient := u.Start(u.Program("sh", "-ec", "age-keygen -o key.txt; age-keygen -y key.txt"))().Exits(0).Stdout
 	plugin := func(args ...string) cost {
 		awaitIdle()
