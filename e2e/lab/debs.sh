@@ -23,13 +23,15 @@ download_debs() {
 	(cd "$LAB_DIR/debs/$1" && lab_apt download "${@:3}")
 }
 
-# build_debs fetches what hosts can install, and the registry. The newer containerd packages run on Debian 12 as they are.
+# build_debs fetches what hosts can install, the registry and an HTTP proxy. The newer containerd packages run on Debian 12 as they are.
 build_debs() {
 	rm -rf "$LAB_DIR/debs"
 	download_debs debian bookworm age containerd runc haproxy docker-registry
+	download_debs proxy bookworm tinyproxy-bin
 	download_debs containerd-1.7 trixie containerd
 	download_debs containerd-2 forky containerd
 	dpkg-deb --fsys-tarfile "$LAB_DIR"/debs/debian/docker-registry_*.deb |
 		tar -x -C "$LAB_DIR/bin" --strip-components=3 ./usr/bin/docker-registry
+	dpkg-deb --fsys-tarfile "$LAB_DIR"/debs/proxy/tinyproxy-bin_*.deb | tar -x -C "$LAB_DIR/bin" --strip-components=3 ./usr/bin/tinyproxy
 	rm -rf "$LAB_DIR/apt"
 }

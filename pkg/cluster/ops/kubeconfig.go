@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
 	"slices"
 
 	"k8s.io/client-go/tools/clientcmd"
@@ -69,7 +70,7 @@ func publicEndpoint(spec cluster.Spec, state cluster.State, controlPlane *cluste
 }
 
 // MergeKubeconfig plans to put a kubeconfig's entries into the user's own. The current context is only set if there is none.
-func MergeKubeconfig(config *api.Config, access clientcmd.ConfigAccess) (*plan.Plan, error) {
+func MergeKubeconfig(config *api.Config, state cluster.State, access clientcmd.ConfigAccess) (*plan.Plan, error) {
 	own, err := access.GetStartingConfig()
 	if err != nil {
 		return nil, plan.Failf(reason.NoKubeconfig, "read the kubeconfig: %w", err).Thenf("check it with `kubectl config get-contexts`")
@@ -89,6 +90,11 @@ func MergeKubeconfig(config *api.Config, access clientcmd.ConfigAccess) (*plan.P
 		const cleanUp = "kubectl config delete-context %[1]s; kubectl config delete-cluster %[1]s; kubectl config delete-user %[2]s"
 		task.Problem = plan.Failf(reason.NameTaken, "the kubeconfig has another cluster called %s", name).
 			Thenf("if that one is gone, run `"+cleanUp+"`", name, user)
+	case own.Clusters[name].Server != config.Clusters[name].Server && leadsNowhere(own.Clusters[name], state):
+		task.Action = plan.Update
+		task.Detail = "the server " + config.Clusters[name].Server + " in place of " + own.Clusters[name].Server
+		own.Clusters[name].Server = config.Clusters[name].Server
+		task.Do = merge
 	case !hasCredentials(own, config):
 		task.Action = plan.Update
 		task.Detail = "new credentials"
@@ -97,6 +103,15 @@ func MergeKubeconfig(config *api.Config, access clientcmd.ConfigAccess) (*plan.P
 	p := &plan.Plan{}
 	p.Add("Merge", task)
 	return p, nil
+}
+
+// leadsNowhere reports whether the user's own server cannot be the cluster's any more, as after a restore at new addresses.
+func leadsNowhere(own *api.Cluster, state cluster.State) bool {
+	server, err := url.Parse(own.Server)
+	if err != nil || own.TLSServerName != "" {
+		return false
+	}
+	return !state.Hosts.Any(func(h *cluster.Host) bool { return h.Facts.ControlPlane.Serves(server.Hostname()) })
 }
 
 // namesOtherCluster reports whether the user's kubeconfig uses the new one's names for something else.

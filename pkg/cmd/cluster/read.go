@@ -112,7 +112,7 @@ func newKubeconfig(env *cli.Env) *cobra.Command {
 		}
 		paths := clientcmd.NewDefaultPathOptions()
 		paths.LoadingRules.ExplicitPath = *env.Kube.KubeConfig
-		p, err := ops.MergeKubeconfig(config, paths)
+		p, err := ops.MergeKubeconfig(config, state, paths)
 		if err != nil {
 			return err
 		}
