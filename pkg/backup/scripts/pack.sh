@@ -48,7 +48,8 @@ copy_files() {
 		fail "the components mount more than an archive holds: $max_files files, and $((max_files_size >> 20)) MiB"
 	rm -rf files
 	mkdir files
-	cut -d' ' -f2- listed | xargs -d '\n' cp -L --preserve=mode,timestamps --parents -t files
+	# The paths are relative, since the cp of coreutils 9.1 cannot keep the modes of an absolute one's parents.
+	cut -d/ -f2- listed | (cd / && xargs -d '\n' cp -L --preserve=mode,timestamps --parents -t $workspace/files --)
 	find files -type f | sort >names
 	xargs -d '\n' sha256sum <names
 }
