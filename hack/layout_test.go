@@ -20,7 +20,7 @@ func rowOf(name string) int {
 		"pkg/cluster/ops",
 		"pkg/cluster pkg/fleet pkg/restore",
 		"pkg/migrate pkg/convert pkg/bind pkg/addons pkg/node pkg/charts pkg/webhook/install",
-		"pkg/record pkg/endpoint pkg/backup pkg/encryption",
+		"pkg/record pkg/endpoint pkg/backup pkg/encryption pkg/settings",
 		"pkg/kubeadm pkg/infra pkg/etcd pkg/bundle pkg/addressing pkg/bind/compat",
 		"pkg/host",
 		"pkg/script pkg/pki",

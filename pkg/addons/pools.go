@@ -8,8 +8,10 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
 // PoolLabel names the autoscaler's pool, on a server and on its Node.
@@ -33,4 +35,14 @@ func poolsOf(autoscaler *appsv1.Deployment) (names []string) {
 		}
 	}
 	return names
+}
+
+// RenewUserData plans to give the pools the user data that the cluster calls for by now. The autoscaler keeps its stored settings.
+func RenewUserData(ctx context.Context, client *kube.Client, cloud *hetzner.Cloud, concurrency int) (*plan.Plan, error) {
+	records, err := readRecords(ctx, client)
+	if err != nil || records[autoscalerName] == nil {
+		return &plan.Plan{}, err
+	}
+	p, _, err := Install(ctx, client, Request{Names: []string{autoscalerName}, Cloud: cloud, Concurrency: concurrency})
+	return p, err
 }

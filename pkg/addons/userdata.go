@@ -15,6 +15,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/bundle"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/once"
@@ -102,7 +103,14 @@ func (u *userData) generated(ctx context.Context, pool clusterfile.Pool) (string
 	if node.Network, err = u.network.Get(func() (netip.Prefix, error) { return u.privateRange(ctx) }); err != nil {
 		return "", err
 	}
-	return kubeadm.CloudInit(cluster, node, u.token)
+	if warning := cluster.MissingLogins(); warning != "" {
+		u.warn("%s", warning)
+	}
+	balancer, err := endpoint.BootSteps(ctx, u.client, cluster)
+	if err != nil {
+		return "", err
+	}
+	return kubeadm.CloudInit(cluster, node, u.token, balancer...)
 }
 
 func (u *userData) privateRange(ctx context.Context) (netip.Prefix, error) {

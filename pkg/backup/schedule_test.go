@@ -85,7 +85,9 @@ exec $real "$@"`)
 	installed := c.installed()
 	made := strings.TrimPrefix(installed.Newest.Location, "s3://backups/"+prefix)
 	want := testenv.Sorted(append(stay, made))
-	has := func() []string { return strings.Split(strings.ReplaceAll(strings.Join(server.Keys(prefix), "\n"), prefix, ""), "\n") }
+	has := func() []string {
+		return strings.Split(strings.ReplaceAll(strings.Join(server.Keys(prefix), "\n"), prefix, ""), "\n")
+	}
 	testenv.Equal(t, "the bucket", has(), want)
 	c.isArchived(server.Download(prefix+made), identity)
 	testenv.Contains(t, testenv.ReadFile(t, c.root+"/calls"), "continuation-token=")

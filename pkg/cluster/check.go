@@ -41,6 +41,9 @@ func (c Checker) CheckHosts() {
 			c.checkDrift(h)
 			c.checkInitialization(h)
 		}
+		if c.Wanted.IsNodeLocal() && (h.NeedsJoin() || h.State == Joined) {
+			c.checkLocalBalancer(h)
+		}
 		if h.Reached && h.Spec.Is(clusterfile.LoadBalancer) {
 			c.checkBalancer(h)
 		}
@@ -130,10 +133,10 @@ func (c Checker) CheckControlPlaneJoins(front endpoint.Endpoint) {
 		}
 	}
 	for _, h := range joining {
-		if c.State.EndpointIsOneControlPlane() {
-			const cause = "the endpoint %s is one control plane's own address, and every kubelet and certificate has it; a second would only add a way to fail"
+		if c.keepsOneControlPlaneAsEndpoint() {
+			const cause = "the endpoint %s is one control plane's own address, so a second would only add a way to fail"
 			c.AddProblem(h, plan.Failf(reason.FixedEndpoint, cause, c.Wanted.Endpoint).
-				Thenf("a cluster can grow only if it was made with a load balancer, or with a DNS name as its endpoint"))
+				Thenf("put `balancer: node-local`, a load-balancer host or an endpoint in the file, and run `kubectl machines cluster apply --change-endpoint`"))
 		}
 		c.AddProblem(h, staying.CheckHealth("no control plane can join until it is"))
 		c.AddProblem(h, staying.CheckAlarms())
@@ -142,4 +145,8 @@ func (c Checker) CheckControlPlaneJoins(front endpoint.Endpoint) {
 			c.WarnOf(h, "the API server mounts %s, which you have to put on the host first", strings.Join(paths, " and "))
 		}
 	}
+}
+
+func (c Checker) keepsOneControlPlaneAsEndpoint() bool {
+	return c.State.Phase == Running && c.State.EndpointIsOneControlPlane() && c.Wanted.Endpoint == c.State.Cluster.Endpoint
 }

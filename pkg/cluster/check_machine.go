@@ -101,12 +101,27 @@ func (c Checker) CheckUpgrade(h *Host) {
 
 // checkBalancer finds out whether a host can run the cluster's HAProxy, and whether anything would use it.
 func (c Checker) checkBalancer(h *Host) {
-	if c.State.Phase == Running && c.State.EndpointIsOneControlPlane() && !h.Facts.Owns(c.Wanted.EndpointHost()) {
-		c.WarnOf(h, "nothing will use this load balancer: the cluster's endpoint is %s, a control plane's own address, and cannot change", c.Wanted.Endpoint)
+	if c.keepsOneControlPlaneAsEndpoint() && !h.Facts.Owns(c.Wanted.EndpointHost()) {
+		c.WarnOf(h, "nothing will use this load balancer: the cluster's endpoint is %s, a control plane's own address; --change-endpoint moves it", c.Wanted.Endpoint)
 	}
 	if endpoint.BlockIn(h.Facts.HAProxy).Cluster != "" {
 		return
 	}
+	port := c.checkRoomForHAProxy(h)
+	if h.Facts.Firewall != "" {
+		c.WarnOf(h, "%s is active, and is left as it is; open %d/tcp", h.Facts.Firewall, port)
+	}
+}
+
+// checkLocalBalancer finds out whether a Node can run a HAProxy of its own.
+func (c Checker) checkLocalBalancer(h *Host) {
+	if h.Facts.LocalHAProxy.Config == "" {
+		c.checkRoomForHAProxy(h)
+	}
+}
+
+// checkRoomForHAProxy returns the port that it would listen on.
+func (c Checker) checkRoomForHAProxy(h *Host) int {
 	_, text, _ := net.SplitHostPort(c.Wanted.Endpoint)
 	port, _ := strconv.Atoi(text) // The endpoint has been checked.
 	c.checkPortsAreFree(h, port)
@@ -114,7 +129,5 @@ func (c Checker) checkBalancer(h *Host) {
 	if !hasPrograms && (c.Wanted.Packages.Preinstalled || !h.Facts.CanInstallPackages()) {
 		c.AddProblem(h, plan.Failf(reason.MissingPackages, "it needs haproxy and curl").Thenf("install them"))
 	}
-	if h.Facts.Firewall != "" {
-		c.WarnOf(h, "%s is active, and is left as it is; open %d/tcp", h.Facts.Firewall, port)
-	}
+	return port
 }

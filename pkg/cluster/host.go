@@ -115,6 +115,14 @@ func (h *Host) Backend() endpoint.Backend {
 	return endpoint.Backend{Name: h.NodeName, IP: kubeadm.FirstIP(h.IP)}
 }
 
+// LocalBackends returns the control planes that the host's own HAProxy serves.
+func (h *Host) LocalBackends() endpoint.Backends {
+	return endpoint.BlockIn(h.Facts.LocalHAProxy).Backends
+}
+
+// RunsLocalBalancer reports whether that HAProxy is set up, and answers.
+func (h *Host) RunsLocalBalancer() bool { return len(h.Facts.LocalHAProxy.Statistics) > 0 }
+
 // Hosts is a list of hosts, in the user's order.
 type Hosts []*Host
 
@@ -134,6 +142,14 @@ func (hosts Hosts) ControlPlanes() Hosts {
 // JoinedControlPlanes returns those of them that are members, and are set to run an API server.
 func (hosts Hosts) JoinedControlPlanes() Hosts {
 	return hosts.ControlPlanes().Where(func(h *Host) bool { return h.State == Joined && h.Facts.RunsAPIServer() })
+}
+
+// Backends returns them as a load balancer has to know them.
+func (hosts Hosts) Backends() (backends endpoint.Backends) {
+	for _, h := range hosts {
+		backends = append(backends, h.Backend())
+	}
+	return backends
 }
 
 // Names returns the hosts as the user has named them.

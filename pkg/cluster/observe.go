@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
@@ -45,7 +46,11 @@ func (s *Session) askAPI(ctx context.Context) Answers {
 	if err != nil {
 		return Answers{APIErr: err}
 	}
-	return Answers{Cluster: cluster, Record: stored, Nodes: nodes}
+	answers := Answers{Cluster: cluster, Record: stored, Nodes: nodes}
+	if cluster.IsNodeLocal() {
+		answers.LocalList, answers.APIErr = endpoint.ReadList(ctx, s.API())
+	}
+	return answers
 }
 
 // askEtcd returns the list of members, and the control plane that gave it.

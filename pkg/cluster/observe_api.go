@@ -23,7 +23,7 @@ func ObserveAPI(ctx context.Context, session *Session) (State, error) {
 	if answers.APIErr != nil {
 		return State{}, answers.APIErr
 	}
-	return State{Phase: Running, Cluster: answers.Cluster, Record: answers.Record, Nodes: answers.Nodes}, nil
+	return answers.running(), nil
 }
 
 // ObserveJoining adds the hosts of the spec to a state from ObserveAPI.

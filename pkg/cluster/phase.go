@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
@@ -21,11 +22,12 @@ import (
 
 // Answers are what a cluster has said through its hosts.
 type Answers struct {
-	// Cluster, Record and Nodes are from the API, unless APIErr is set.
-	Cluster kubeadm.Cluster
-	Record  record.Record
-	Nodes   node.List
-	APIErr  error
+	// These are from the API, unless APIErr is set.
+	Cluster   kubeadm.Cluster
+	Record    record.Record
+	Nodes     node.List
+	LocalList endpoint.Backends
+	APIErr    error
 
 	// EtcdMembers is the list of HealthyControlPlane, unless EtcdErr is set.
 	EtcdMembers         etcd.Members
@@ -34,6 +36,10 @@ type Answers struct {
 
 	// WorkersReachAPI is set if no control plane holds a cluster, and the workers' endpoint answers all the same.
 	WorkersReachAPI bool
+}
+
+func (a Answers) running() State {
+	return State{Phase: Running, Cluster: a.Cluster, Record: a.Record, Nodes: a.Nodes, LocalList: a.LocalList}
 }
 
 // Identify decides which phase the file's cluster is in, and what each host is to it.
@@ -127,7 +133,7 @@ func (i identity) state(answers Answers) State {
 	if !i.mayBeOurs() {
 		return i.withoutControlPlane(answers)
 	}
-	state := State{Phase: Running, Cluster: answers.Cluster, Record: answers.Record, Nodes: answers.Nodes}
+	state := answers.running()
 	if answers.APIErr != nil {
 		state = i.withoutAPI(answers)
 	}
@@ -216,16 +222,26 @@ func (i identity) ownWorkers() Hosts {
 		if h.Facts.Marker.Cluster != "" {
 			return i.hasOurMarker(h)
 		}
-		return IsOwnEndpoint(i.spec, i.hosts, h.Facts.Endpoint)
+		return UsesOwnEndpoint(i.spec, i.hosts, h)
+	})
+}
+
+// UsesOwnEndpoint reports whether a host talks to the file's endpoint. That of a Node's own HAProxy is alike in every cluster, so there its list tells.
+func UsesOwnEndpoint(spec Spec, hosts Hosts, h *Host) bool {
+	if h.Facts.Endpoint != clusterfile.NodeLocalEndpoint {
+		return IsOwnEndpoint(spec, hosts, h.Facts.Endpoint)
+	}
+	return slices.ContainsFunc(h.LocalBackends(), func(backend endpoint.Backend) bool {
+		return hosts.ControlPlanes().Any(func(controlPlane *Host) bool { return controlPlane.Facts.Owns(backend.IP) })
 	})
 }
 
 // IsOwnEndpoint reports whether an endpoint is the file's: the one that it states, or else one of its hosts.
-func IsOwnEndpoint(spec Spec, hosts Hosts, endpoint string) bool {
+func IsOwnEndpoint(spec Spec, hosts Hosts, hostAndPort string) bool {
 	if spec.Cluster.Endpoint != "" {
-		return endpoint == spec.Cluster.Endpoint
+		return hostAndPort == spec.Cluster.Endpoint
 	}
-	address, port, _ := net.SplitHostPort(endpoint)
+	address, port, _ := net.SplitHostPort(hostAndPort)
 	return port == kubeadm.APIPort && hosts.Any(func(h *Host) bool {
 		serves := h.Spec.IsControlPlane() || h.Spec.Is(clusterfile.LoadBalancer)
 		return serves && (h.Facts.Owns(address) || address == kubeadm.FirstIP(h.Spec.NodeIP) || address == h.Spec.Address)

@@ -56,7 +56,7 @@ func ObserveServers(ctx context.Context, session *Session, spec Spec, cloud *inf
 // OnServers returns the spec with those of the servers as its hosts that may be sent secrets, and with the load balancer as its endpoint.
 func (s Spec) OnServers(cloud *infra.State, servers infra.Servers, login Login) Spec {
 	network := cloud.NetworkOf(s.File.Hetzner)
-	if address := cloud.Endpoint(network); address.IsValid() {
+	if address := cloud.Endpoint(network); address.IsValid() && !s.Cluster.IsNodeLocal() {
 		s.Cluster.Endpoint = net.JoinHostPort(address.String(), kubeadm.APIPort)
 	}
 	if balancer := cloud.Balancer; balancer != nil && balancer.IPv4.IsValid() {

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
+	"github.com/kubectl-machines/kubectl-machines/pkg/settings"
 )
 
 // Spec is what is wanted.
@@ -28,6 +29,14 @@ type Spec struct {
 	Keys *infra.Keys
 	// Restores is set for a restore, which alone may go on with a cluster that is half restored.
 	Restores bool
+	// ChangesEndpoint permits moving a running cluster to the file's endpoint.
+	ChangesEndpoint bool
+
+	// Settings is nil without a cluster file, and the cluster's own then stay. Logins are those that the environment has.
+	Settings *settings.Wanted
+	Logins   settings.Logins
+	// SettingsErr is why they cannot be read. Only a command that uses them fails, so that a missing file stops no backup.
+	SettingsErr error
 }
 
 // Title is what the file's cluster is called in a question.
@@ -66,15 +75,32 @@ func SpecOfFile(file *clusterfile.Cluster, login Login) (Spec, error) {
 		CertSANs:    file.CertSANs,
 		Packages:    file.Packages,
 	}}
+	if file.Balancer == clusterfile.NodeLocal {
+		spec.Cluster.Endpoint = clusterfile.NodeLocalEndpoint
+	}
+	if file.Dir != "" {
+		spec.readSettings()
+	}
 	for _, wanted := range file.Hosts {
 		spec.Hosts = append(spec.Hosts, HostSpec{Host: wanted, Route: login.routeInFile(file, wanted)})
 	}
 	return spec, spec.Cluster.Software().Supported()
 }
 
+func (s *Spec) readSettings() {
+	wanted, readErr := settings.Read(s.File)
+	logins, loginErr := settings.LoginsFromEnv(wanted.Nodes.Egress)
+	s.Settings = &wanted
+	s.Logins = logins
+	s.SettingsErr = cmp.Or(readErr, loginErr)
+	s.Cluster.Settings = wanted.ControlPlane
+	s.Cluster.Nodes = wanted.Nodes
+}
+
 // SpecOfJoin returns the wish that these hosts join a cluster as it is.
 func SpecOfJoin(cluster kubeadm.Cluster, hosts []clusterfile.Host, login Login) (Spec, error) {
 	spec := Spec{Cluster: cluster}
+	spec.Logins, spec.SettingsErr = settings.LoginsFromEnv(cluster.Nodes.Egress)
 	for _, wanted := range hosts {
 		spec.Hosts = append(spec.Hosts, HostSpec{Host: wanted, Route: login.Route(wanted.Address)})
 	}

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
@@ -8,6 +9,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
 	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
@@ -53,6 +55,8 @@ type State struct {
 	Cluster kubeadm.Cluster
 	Record  record.Record
 	Nodes   node.List
+	// LocalList has the control planes that each Node's own HAProxy is told to serve, if Nodes have one.
+	LocalList endpoint.Backends
 
 	// Hosts are those that the command is about.
 	Hosts Hosts
@@ -118,4 +122,26 @@ func (s State) EndpointIsOneControlPlane() bool {
 		return node.IsControlPlane(n) && (n.Name == name || node.HasAddress(n, name))
 	}
 	return s.Cluster.Config.ControlPlaneEndpoint == "" || slices.ContainsFunc(s.Nodes, owns)
+}
+
+// LocalBackends returns the LocalList, with the health that a control plane's own HAProxy sees.
+func (s State) LocalBackends() endpoint.Backends {
+	backends := slices.Clone(s.LocalList)
+	for _, h := range s.Hosts.JoinedControlPlanes() {
+		for i := range backends {
+			seen, _ := h.LocalBackends().Named(backends[i].Name)
+			backends[i].Health = cmp.Or(backends[i].Health, seen.Health)
+		}
+	}
+	return backends
+}
+
+// NodesOutOfReach names the Nodes that have no host among these.
+func (s State) NodesOutOfReach(hosts Hosts, among func(*corev1.Node) bool) (names []string) {
+	for _, n := range s.Nodes {
+		if among(n) && !hosts.Any(func(h *Host) bool { return h.NodeName == n.Name }) {
+			names = append(names, n.Name)
+		}
+	}
+	return names
 }

@@ -58,6 +58,7 @@ type ControlPlanes struct {
 	Worker     bool              `json:"worker,omitempty" doc:"Let them run ordinary pods too"`
 	Labels     map[string]string `json:"labels,omitempty" doc:"The Nodes' labels"`
 	Taints     []string          `json:"taints,omitempty" doc:"The Nodes' taints, as KEY[=VALUE]:EFFECT"`
+	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for these servers. Its values go on top of those"`
 }
 
 // WorkerPool is a fixed number of equal workers.
@@ -69,6 +70,7 @@ type WorkerPool struct {
 	Image      string            `json:"image,omitempty" doc:"Default: hetzner.image"`
 	Labels     map[string]string `json:"labels,omitempty" doc:"The Nodes' labels"`
 	Taints     []string          `json:"taints,omitempty" doc:"The Nodes' taints, as KEY[=VALUE]:EFFECT"`
+	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for these servers. Its values go on top of those"`
 }
 
 // ServerPool is either kind of pool, with its defaults filled in.
@@ -90,7 +92,7 @@ func (h *Hetzner) Pools() []ServerPool {
 		Image:      h.Image,
 		Count:      *cmp.Or(h.ControlPlanes.Count, one),
 		Locations:  h.ControlPlanes.Locations,
-		Host:       Host{Roles: []Role{ControlPlane}, Labels: h.ControlPlanes.Labels, Taints: h.ControlPlanes.Taints},
+		Host:       Host{Roles: []Role{ControlPlane}, Labels: h.ControlPlanes.Labels, Taints: h.ControlPlanes.Taints, Kubelet: h.ControlPlanes.Kubelet},
 	}
 	if len(planes.Locations) == 0 {
 		planes.Locations = []string{h.Location}
@@ -106,7 +108,7 @@ func (h *Hetzner) Pools() []ServerPool {
 			Image:      cmp.Or(workers.Image, h.Image),
 			Count:      *cmp.Or(workers.Count, one),
 			Locations:  []string{cmp.Or(workers.Location, h.Location)},
-			Host:       Host{Roles: []Role{Worker}, Labels: workers.Labels, Taints: workers.Taints},
+			Host:       Host{Roles: []Role{Worker}, Labels: workers.Labels, Taints: workers.Taints, Kubelet: workers.Kubelet},
 		})
 	}
 	return pools

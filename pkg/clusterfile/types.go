@@ -30,7 +30,8 @@ type Cluster struct {
 	Kind              string   `json:"kind,omitempty" doc:"Cluster"`
 	Name              string   `json:"name" doc:"The cluster's name, and the prefix of its pools"`
 	KubernetesVersion string   `json:"kubernetesVersion,omitempty" doc:"Such as v1.34.3. Needed with hosts or hetzner"`
-	Endpoint          string   `json:"endpoint,omitempty" doc:"HOST[:PORT] of the API, fixed at init. Default: the load balancer, else the only control plane"`
+	Endpoint          string   `json:"endpoint,omitempty" doc:"HOST[:PORT] of the API. Changing it takes --change-endpoint. Default: the load balancer, else the only control plane"`
+	Balancer          Balancer `json:"balancer,omitempty" doc:"node-local runs HAProxy on every Node, in place of a load balancer host. It is the default for a new cluster with several control planes and no other endpoint"`
 	CertSANs          []string `json:"certSANs,omitempty" doc:"Further names and addresses for the API server's certificate"`
 	Network           Network  `json:"network,omitzero"`
 	SSH               SSH      `json:"ssh,omitzero"`
@@ -41,6 +42,15 @@ type Cluster struct {
 	Addons            Addons   `json:"addons,omitzero"`
 	Charts            []Chart  `json:"charts,omitempty"`
 	Backups           *Backups `json:"backups,omitempty"`
+
+	APIServer         APIServer           `json:"apiServer,omitzero"`
+	ControllerManager Component           `json:"controllerManager,omitzero"`
+	Scheduler         Component           `json:"scheduler,omitzero"`
+	Etcd              Component           `json:"etcd,omitzero"`
+	Kubelet           Kubelet             `json:"kubelet,omitzero"`
+	Proxy             *Proxy              `json:"proxy,omitempty"`
+	Registries        map[string]Registry `json:"registries,omitempty" doc:"How images are pulled, by registry, such as docker.io. * stands for all others"`
+	ImageRepository   string              `json:"imageRepository,omitempty" doc:"Where Kubernetes' own images come from, in place of registry.k8s.io"`
 
 	// Dir is what paths are relative to.
 	Dir string `json:"-"`
@@ -131,6 +141,7 @@ type Host struct {
 	Labels  map[string]string `json:"labels,omitempty" doc:"The Node's labels"`
 	Taints  []string          `json:"taints,omitempty" doc:"The Node's taints, as KEY[=VALUE]:EFFECT"`
 	SSH     SSH               `json:"ssh,omitzero" doc:"As ssh above, for this host"`
+	Kubelet Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for this host. Its values go on top of those"`
 }
 
 // Is reports whether the host has the role.

@@ -64,6 +64,7 @@ func (c *Cluster) Complete(where func(path string) string) error {
 		}
 	}
 	check.hosts(c)
+	check.settings(c)
 	if c.Hetzner != nil {
 		check.hetzner(c)
 	}
@@ -173,6 +174,7 @@ func (c *checker) host(path string, host *Host) {
 		c.refuse(path+".roles", "a control plane cannot be the load balancer too, since both need port 6443")
 	}
 	c.marks(path, host.Labels, host.Taints)
+	c.kubelet(path+".kubelet", host.Kubelet)
 }
 
 func (c *checker) marks(path string, labels map[string]string, taints []string) {

@@ -165,6 +165,7 @@ func (c *checker) controlPlanes(planes *ControlPlanes) {
 		c.refuse(path+".count", "%d is not between 1 and %d; `kubectl machines cluster destroy` deletes a whole cluster", *planes.Count, most)
 	}
 	c.marks(path, planes.Labels, planes.Taints)
+	c.kubelet(path+".kubelet", planes.Kubelet)
 }
 
 func (c *checker) workers(cluster *Cluster) {
@@ -188,6 +189,7 @@ func (c *checker) workers(cluster *Cluster) {
 			c.refuse(path+".count", "%d is not between 0 and %d", *pool.Count, MaxNetworkMembers)
 		}
 		c.marks(path, pool.Labels, pool.Taints)
+		c.kubelet(path+".kubelet", pool.Kubelet)
 	}
 }
 

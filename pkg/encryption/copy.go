@@ -53,8 +53,3 @@ func (c Copy) Install(config Config) remote.Script {
 	}
 	return s
 }
-
-// AwaitAPIServer returns the script that waits until a control plane's own API server is ready.
-func AwaitAPIServer() remote.Script {
-	return kubeadm.ControlPlaneScript("wait for the API server", "await_api_server", nil, library)
-}

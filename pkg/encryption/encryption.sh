@@ -36,5 +36,3 @@ install_encryption() {
 	restart_components kube-apiserver
 	! is_stale || fail "the API server has not loaded $file"
 }
-
-await_api_server() { within 240 'the API server is ready' ready; }

@@ -3,7 +3,12 @@ package endpoint
 
 import (
 	"context"
+	"fmt"
+	"net"
+	"slices"
+	"strings"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -28,7 +33,34 @@ func (b Backends) Named(name string) (Backend, bool) {
 	return Backend{}, false
 }
 
-// Endpoint is the way to the API servers, as it was seen. Only Remove and the tasks change anything.
+// With returns the list with the others too. One of those takes the place of any with its name.
+func (b Backends) With(others Backends) Backends {
+	all := slices.Concat(others, b)
+	slices.SortStableFunc(all, func(x, y Backend) int { return strings.Compare(x.Name, y.Name) })
+	return slices.CompactFunc(all, func(x, y Backend) bool { return x.Name == y.Name })
+}
+
+// SameAs reports whether both lead to the same control planes, whatever their health.
+func (b Backends) SameAs(other Backends) bool { return b.lines() == other.lines() }
+
+// lines has NAME HOST:PORT for each.
+func (b Backends) lines() string {
+	var text strings.Builder
+	for _, backend := range b.With(nil) {
+		fmt.Fprintf(&text, "%s %s\n", backend.Name, net.JoinHostPort(backend.IP, kubeadm.APIPort))
+	}
+	return text.String()
+}
+
+// Names returns their names.
+func (b Backends) Names() (names []string) {
+	for _, backend := range b {
+		names = append(names, backend.Name)
+	}
+	return names
+}
+
+// Endpoint is the way to the API servers, as it was seen. Only the tasks, and the methods with a context, change anything.
 type Endpoint interface {
 	// Err says why the endpoint cannot be told of a control plane now. It is nil if it can, or need not be.
 	Err() error
@@ -37,6 +69,10 @@ type Endpoint interface {
 	// PlanAdd returns the task that has it lead to these control planes too, or nil if nothing has to be done.
 	// It never drops one: a host that we cannot reach may be serving well.
 	PlanAdd(backends Backends, needs ...*plan.Task) *plan.Task
+	// Pause has it send no new client to a control plane that is about to stop, unless no other serves.
+	// Resume ends that, and returns once the control plane gets clients again. After a kill, PlanAdd ends it too.
+	Pause(ctx context.Context, name string) error
+	Resume(ctx context.Context, name string) error
 	// Remove has it stop leading to a control plane.
 	Remove(ctx context.Context, name string) error
 	// PlanTeardown returns the task that takes the cluster off it, or nil if nothing has to be done.
@@ -54,6 +90,12 @@ func (Unmanaged) Backends() (Backends, bool) { return nil, false }
 
 // PlanAdd returns nil.
 func (Unmanaged) PlanAdd(Backends, ...*plan.Task) *plan.Task { return nil }
+
+// Pause does nothing.
+func (Unmanaged) Pause(context.Context, string) error { return nil }
+
+// Resume does nothing.
+func (Unmanaged) Resume(context.Context, string) error { return nil }
 
 // Remove does nothing.
 func (Unmanaged) Remove(context.Context, string) error { return nil }

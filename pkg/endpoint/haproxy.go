@@ -46,7 +46,7 @@ func (h HAProxy) PlanAdd(backends Backends, needs ...*plan.Task) *plan.Task {
 	var missing []string
 	for _, backend := range backends {
 		there, _ := h.Block.Backends.Named(backend.Name)
-		if there.IP != backend.IP || there.Health == "" {
+		if there.IP != backend.IP || there.Health == "" || there.IsPaused() {
 			missing = append(missing, backend.Name)
 		}
 	}
@@ -55,6 +55,30 @@ func (h HAProxy) PlanAdd(backends Backends, needs ...*plan.Task) *plan.Task {
 	}
 	detail := "have HAProxy serve " + strings.Join(missing, ", ")
 	return h.task(plan.Update, detail, EditBlock(h.Cluster, backends), needs)
+}
+
+// IsPaused reports whether HAProxy lets it keep its clients, and gives it no new ones. A reload ends that.
+func (b Backend) IsPaused() bool { return b.Health == "DRAIN" }
+
+// Pause has the running HAProxy drain a server. The config stays, so a restart of HAProxy leaves none out.
+func (h HAProxy) Pause(ctx context.Context, name string) error {
+	return h.tell(ctx, "take "+name+" out of rotation", "pause", name)
+}
+
+// Resume has it use that server again.
+func (h HAProxy) Resume(ctx context.Context, name string) error {
+	return h.tell(ctx, "put "+name+" back into rotation", "resume", name)
+}
+
+func (h HAProxy) tell(ctx context.Context, what, call, name string) error {
+	if _, served := h.Block.Backends.Named(name); !served || h.Problem != nil || len(h.Block.Backends) == 1 {
+		return nil
+	}
+	vars := blockVars(h.Cluster).With(script.Vars{"server": name})
+	if err := h.Host.RunLocked(ctx, script.New(what, call, vars, host.PackagesLibrary, haproxyLibrary)); err != nil {
+		return fmt.Errorf("on the load balancer %s: %w", h.Target.Name, err)
+	}
+	return nil
 }
 
 // Remove drops a server from our block.
@@ -102,12 +126,13 @@ listen kubernetes-api
 const blockTail = `
 
 listen kubernetes-api-stats
-    bind ` + host.HAProxySocket + ` mode 600
+    bind %s mode 600
     mode http
     timeout connect 2s
     timeout client 5s
     timeout server 5s
     stats uri /
+    stats admin if TRUE
 ` + blockEnds + "\n"
 
 // Block is our part of a host's HAProxy.
@@ -147,19 +172,24 @@ func EditBlock(c kubeadm.Cluster, added Backends, dropped ...string) remote.Scri
 		lines = append(lines, fmt.Sprintf("    server %s %s", backend.Name, net.JoinHostPort(backend.IP, kubeadm.APIPort)))
 		dropped = append(dropped, backend.Name)
 	}
+	vars := script.Vars{"added": strings.Join(lines, "\n"), "dropped": strings.Join(dropped, " ")}
+	return haproxyScript("set_servers", blockVars(c).With(vars))
+}
+
+// blockVars are for an edit of the block that keeps its servers.
+func blockVars(c kubeadm.Cluster) script.Vars {
 	_, port, _ := net.SplitHostPort(c.Endpoint)
 	bind := ":" + port
 	if strings.Contains(c.EndpointHost()+c.ServiceCIDR, ":") {
 		bind = ":::" + port + " v4v6"
 	}
-	vars := script.Vars{
+	return script.Vars{
 		"block_head":     fmt.Sprintf(blockHead, c.Name, bind),
-		"block_tail":     blockTail,
-		"added":          strings.Join(lines, "\n"),
-		"dropped":        strings.Join(dropped, " "),
+		"block_tail":     fmt.Sprintf(blockTail, host.HAProxySocket),
+		"added":          "",
+		"dropped":        "",
 		"haproxy_socket": host.HAProxySocket,
 	}
-	return haproxyScript("set_servers", vars)
 }
 
 // RemoveBlock returns the script that removes our block. It stops a HAProxy that has nothing else to serve.

@@ -34,3 +34,38 @@ $block"
 	systemctl reset-failed haproxy || :
 	systemctl reload-or-restart haproxy
 }
+
+haproxy_curl() { curl -sS -m 5 --noproxy '*' --unix-socket "$haproxy_socket" "$@"; }
+
+# healths prints each server with its state, such as UP or DRAIN.
+healths() { haproxy_curl 'http://localhost/;csv' | awk -F, '$1 == "kubernetes-api" && $2 !~ /^(FRONT|BACK)END$/ { print $2, $18 }'; }
+
+# set_state ACTION. HAProxy answers with a redirect, whose target says how that went.
+set_state() {
+	answer=$(haproxy_curl -o /dev/null -w '%{redirect_url}' -d "s=$server&action=$1&b=kubernetes-api" http://localhost/)
+	case $answer in *st=DONE* | *st=NONE*) ;; *) return 1 ;; esac
+}
+
+# soon TEST... gives HAProxy about a minute.
+soon() {
+	tries=240
+	until "$@"; do
+		[ $((tries -= 1)) -gt 0 ] || return 1
+		sleep 0.25
+	done
+}
+
+is_up() { healths | grep -qxF "$server UP"; }
+
+# The block of an earlier release takes no commands, so it is written anew. The last second is for requests that are under way.
+pause() {
+	sed -n "${our_block}p" $file | grep -q 'stats admin' || set_servers
+	healths | awk -v server="$server" '$1 != server && $2 == "UP" { found = 1 } END { exit !found }' || return 0
+	soon set_state drain || fail "HAProxy does not drain $server"
+	sleep 1
+}
+
+resume() {
+	set_state ready || fail "HAProxy does not take $server back"
+	soon is_up || fail "HAProxy has $(healths | grep -F "$server ")"
+}

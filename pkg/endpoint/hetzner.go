@@ -2,7 +2,6 @@ package endpoint
 
 import (
 	"context"
-	"slices"
 	"strings"
 	"time"
 
@@ -64,19 +63,67 @@ func (h Hetzner) Remove(ctx context.Context, name string) error {
 	}
 	plan.Doing(ctx, "wait until the load balancer has another healthy control plane")
 	for {
-		live, err := h.Cloud.Project.ReadBalancer(ctx, h.Cloud.Balancer.Resource)
+		_, others, err := h.look(ctx, name)
 		if err != nil {
 			return err
 		}
-		takesOver := func(other infra.Server) bool {
-			return other.ID != server.ID && live.Targets[other.ID] == hetzner.Healthy
-		}
-		if slices.ContainsFunc(h.Cloud.Servers, takesOver) {
-			return h.Cloud.Project.RemoveTarget(ctx, live.Resource, server.Resource)
+		if others > 0 {
+			return h.Cloud.Project.RemoveTarget(ctx, h.Cloud.Balancer.Resource, server.Resource)
 		}
 		if kube.Sleep(ctx, 2*time.Second) != nil {
 			return plan.Failf(reason.NotBalanced, "the load balancer has no other healthy control plane").
 				Thenf("see `kubectl machines cluster status`, then %s", plan.RunAgain)
+		}
+	}
+}
+
+// Pause drops a target, since Hetzner's load balancer cannot drain one.
+func (h Hetzner) Pause(ctx context.Context, name string) error {
+	server, others, err := h.look(ctx, name)
+	if err != nil || others == 0 {
+		return err
+	}
+	plan.Doing(ctx, "take it out of rotation")
+	return h.Cloud.Project.RemoveTarget(ctx, h.Cloud.Balancer.Resource, server.Resource)
+}
+
+// look returns a server, and how many other targets are healthy by now.
+func (h Hetzner) look(ctx context.Context, name string) (server infra.Server, others int, err error) {
+	server, found := h.Cloud.Servers.Named(name)
+	if !found || h.Cloud.Balancer == nil {
+		return server, 0, nil
+	}
+	live, err := h.Cloud.Project.ReadBalancer(ctx, h.Cloud.Balancer.Resource)
+	if err != nil {
+		return server, 0, err
+	}
+	takesOver := func(other infra.Server) bool {
+		return other.ID != server.ID && live.Targets[other.ID] == hetzner.Healthy
+	}
+	return server, len(h.Cloud.Servers.Where(takesOver)), nil
+}
+
+// Resume adds the target again, and waits until it has passed its checks.
+func (h Hetzner) Resume(ctx context.Context, name string) error {
+	server, found := h.Cloud.Servers.Named(name)
+	if !found || h.Cloud.Balancer == nil {
+		return nil
+	}
+	plan.Doing(ctx, "put it back into rotation")
+	for {
+		live, err := h.Cloud.Project.ReadBalancer(ctx, h.Cloud.Balancer.Resource)
+		if err != nil {
+			return err
+		}
+		health, served := live.Targets[server.ID]
+		if !served {
+			err = h.Cloud.Project.AddTarget(ctx, live.Resource, server.Resource)
+		}
+		if err != nil || health == hetzner.Healthy {
+			return err
+		}
+		if kube.Sleep(ctx, 2*time.Second) != nil {
+			return plan.Failf(reason.NotBalanced, "the load balancer has it as %s", health).Thenf("see `kubectl machines cluster status`")
 		}
 	}
 }

@@ -122,6 +122,16 @@ func (h Handle) lock(ctx context.Context) (*remote.Lock, error) {
 	return lock.held, err
 }
 
+// unlock lets go of a host that has restarted, and so has forgotten its lock.
+func (h Handle) unlock() {
+	lock := h.connections.lockOf(h.machine)
+	lock.mu.Lock()
+	defer lock.mu.Unlock()
+	if lock.held != nil {
+		lock.held.Release()
+	}
+}
+
 // RunLocked runs a script that changes the host. The script finishes even if this run is killed.
 func (h Handle) RunLocked(ctx context.Context, s remote.Script) error {
 	lock, err := h.lock(ctx)

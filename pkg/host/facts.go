@@ -53,7 +53,14 @@ type Facts struct {
 	KubeletName    string
 	KubeletExpired bool
 	ControlPlane   ControlPlane
-	HAProxy        HAProxy
+	// HAProxy is that of a load balancer host, and LocalHAProxy the one that a Node has for itself.
+	HAProxy, LocalHAProxy HAProxy
+
+	// Egress and KubeletSettings are what we have set. The latter is the text of our drop-in file.
+	Egress          Egress
+	KubeletSettings string
+	// HalfChanged names the part whose change of settings has neither ended nor been rolled back, as after a power cut.
+	HalfChanged string
 
 	// LastRun names the run that last held the host's lock.
 	LastRun string
@@ -66,7 +73,9 @@ type ControlPlane struct {
 	ClusterName string
 	APIServer   corev1.Container
 	// Volumes are those of the API server's pod.
-	Volumes     []corev1.Volume
+	Volumes []corev1.Volume
+	// Manifests has the text of each component's static pod, by its name.
+	Manifests   map[string]string
 	ServingCert *x509.Certificate
 	// CertsExpire is when the first of its certificates does.
 	CertsExpire time.Time
@@ -79,8 +88,11 @@ type HAProxy struct {
 	Statistics []string
 }
 
-// HAProxySocket is where our block has HAProxy serve its statistics.
-const HAProxySocket = "/var/lib/haproxy/kubernetes-api.sock"
+// Where our block has HAProxy serve its statistics: on a load balancer host, and on a Node with its own.
+const (
+	HAProxySocket      = "/var/lib/haproxy/kubernetes-api.sock"
+	LocalHAProxySocket = "/run/kubectl-machines-api.sock"
+)
 
 // The files that tell what a host is.
 const (

@@ -31,7 +31,7 @@ type Query struct {
 
 // gatherFacts reads a host's facts in one round trip. It calls waiting if an earlier change is still under way.
 func gatherFacts(ctx context.Context, conn remote.Conn, query Query, waiting func()) (Facts, error) {
-	vars := script.Vars{"with_images": script.Flag(query.Images), "haproxy_socket": HAProxySocket}
+	vars := script.Vars{"with_images": script.Flag(query.Images), "haproxy_socket": HAProxySocket, "local_socket": LocalHAProxySocket}
 	observe := query.Software.Script("look at the host", "observe", vars, observeLibrary)
 	output, lastRun, err := remote.Look(ctx, conn, observe, waiting)
 	if err != nil {
@@ -72,6 +72,10 @@ func parseFacts(output script.Output) (facts Facts, err error) {
 		OtherDistribution: strings.Join(output["other"], " and "),
 		ControlPlane:      parseControlPlane(output),
 		HAProxy:           HAProxy{Config: string(output.File("haproxy")), Statistics: output["backend"]},
+		LocalHAProxy:      HAProxy{Config: string(output.File("localHAProxy")), Statistics: output["localBackend"]},
+		Egress:            parseEgress(output.File("egress")),
+		KubeletSettings:   string(output.File("kubeletSettings")),
+		HalfChanged:       strings.TrimSpace(string(output.File("undo"))),
 	}
 	facts.Endpoint, facts.CAHash = parseCluster(output)
 	if certs, err := cert.ParseCertsPEM(output.File("kubeletCert")); err == nil {
@@ -132,7 +136,10 @@ func parseCluster(output script.Output) (endpoint, caHash string) {
 
 // parseControlPlane leaves out whatever is missing or broken.
 func parseControlPlane(output script.Output) ControlPlane {
-	c := ControlPlane{AdminConf: output.File("adminConf")}
+	c := ControlPlane{AdminConf: output.File("adminConf"), Manifests: map[string]string{"kube-apiserver": string(output.File("apiServer"))}}
+	for _, component := range []string{"etcd", "kube-controller-manager", "kube-scheduler"} {
+		c.Manifests[component] = string(output.File(component))
+	}
 	if server, err := pki.ServerIn(c.AdminConf); err == nil {
 		c.ClusterName = server.Name
 	}

@@ -20,12 +20,14 @@ func (s *State) Cost(prices hetzner.Prices) hetzner.Cost {
 
 // CostChange says what the cluster costs now, and what it will cost as the file has it. It is empty if nothing is created or deleted.
 func (s *Survey) CostChange() string {
-	if s.Balancer != nil && len(s.Changes.NewServers())+len(s.Changes.Removals()) == 0 {
+	if !s.lacksBalancer(s.File) && len(s.Changes.NewServers())+len(s.Changes.Removals()) == 0 {
 		return ""
 	}
 	file := s.File.Hetzner
-	after := s.Prices.Balancer(hetzner.BalancerType, file.Location)
-	if s.Balancer != nil {
+	after := s.Prices.Nothing()
+	if s.lacksBalancer(s.File) {
+		after = s.Prices.Balancer(hetzner.BalancerType, file.Location)
+	} else if s.Balancer != nil {
 		after = s.Prices.Balancer(s.Balancer.Type, s.Balancer.Location)
 	}
 	for _, pool := range file.Pools() {

@@ -12,6 +12,9 @@ import (
 // rules returns what the file lets in. The cluster's own traffic needs no rule, since a firewall does not see the private network.
 func (s *Survey) rules() []hetzner.Rule {
 	rules := []hetzner.Rule{s.sshRule(), {Protocol: "icmp", Sources: hetzner.Anywhere()}}
+	if isNodeLocal(s.File) && s.File.Hetzner.HasPublicAPI() {
+		rules = append(rules, newRule("tcp", "6443", nil)) // With no load balancer, kubectl talks to a control plane itself.
+	}
 	for _, open := range s.File.Hetzner.OpenPorts {
 		rules = append(rules, without([]hetzner.Rule{newRule(string(open.Protocol), open.Port, open.From)}, rules)...)
 	}

@@ -183,6 +183,10 @@ func (f *Foundation) planProtection(firewall *plan.Task) (tasks []*plan.Task) {
 
 func (f *Foundation) planBalancer(network *plan.Task) *plan.Task {
 	s := f.survey
+	if isNodeLocal(s.File) {
+		f.endpoint = netip.MustParseAddrPort(clusterfile.NodeLocalEndpoint).Addr()
+		return nil
+	}
 	file, live := s.File.Hetzner, s.Balancer
 	f.endpoint = s.Endpoint(s.network())
 	visibility := map[bool]string{true: "open to the internet", false: "with no public address"}[file.HasPublicAPI()]

@@ -71,7 +71,7 @@ func (s *State) Faults(file *clusterfile.Cluster) (faults plan.Faults) {
 		faults.Add(self, plan.Failf(reason.NoCluster, "it has no servers in %s", s.Project).Thenf("check the token, or %s", apply))
 		return faults
 	}
-	if s.Balancer == nil {
+	if s.lacksBalancer(file) {
 		faults.Add(self, plan.Failf(reason.NotBalanced, "its load balancer is missing").Thenf(apply))
 	}
 	changes := s.Compare(file.Hetzner)

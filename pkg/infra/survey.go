@@ -39,10 +39,10 @@ func (s *State) Survey(ctx context.Context, file *clusterfile.Cluster, keys Keys
 			Thenf("finish it with `kubectl machines cluster destroy`")
 	}
 	survey := &Survey{State: s, File: file, Keys: keys, Changes: s.Compare(file.Hetzner), images: map[string]int64{}, refusals: map[string]error{}}
-	if err := survey.checkNetwork(); err != nil {
+	if err := cmp.Or(survey.checkNetwork(), survey.checkBalancerKind()); err != nil {
 		return nil, err
 	}
-	creates := s.Balancer == nil || survey.network() == nil || len(survey.Changes.NewServers()) > 0
+	creates := s.lacksBalancer(file) || survey.network() == nil || len(survey.Changes.NewServers()) > 0
 	if creates || len(survey.Changes.Removals()) > 0 {
 		survey.readPrices(ctx)
 	}
@@ -110,6 +110,22 @@ func (s *Survey) checkNetwork() error {
 	return nil
 }
 
+func isNodeLocal(file *clusterfile.Cluster) bool { return file.Balancer == clusterfile.NodeLocal }
+
+func (s *State) lacksBalancer(file *clusterfile.Cluster) bool {
+	return s.Balancer == nil && !isNodeLocal(file)
+}
+
+// checkBalancerKind refuses a change between Hetzner's load balancer and the Nodes' own.
+func (s *Survey) checkBalancerKind() error {
+	endpoint := s.Endpoint(s.network())
+	if len(s.Servers) == 0 || !endpoint.IsValid() || endpoint.IsLoopback() == isNodeLocal(s.File) {
+		return nil
+	}
+	return plan.Failf(reason.FixedSetting, "with a hetzner section, the key balancer cannot change once there are servers").
+		Thenf("set it back in the file; to move, make a cluster of another name")
+}
+
 func (s *Survey) checkZone() error {
 	network := s.network()
 	if network == nil || len(network.CloudSubnets) > 0 && slices.Contains(network.Zones, s.zone) {
@@ -157,7 +173,7 @@ func (s *Survey) checkNames() error {
 	if s.ownOrLeftFirewall() == nil {
 		problems.Add(checkNameIsFree(s.All.Firewalls, s.Cluster))
 	}
-	if s.Balancer == nil {
+	if s.lacksBalancer(s.File) {
 		problems.Add(checkNameIsFree(s.All.Balancers, s.balancerName()))
 	}
 	return problems.Err()

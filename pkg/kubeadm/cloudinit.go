@@ -9,18 +9,38 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
+	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
 	"github.com/kubectl-machines/kubectl-machines/pkg/script"
 )
 
 // MaxUserData is Hetzner's limit.
 const MaxUserData = 32 << 10
 
+// SettingsLabel is on a Node that has joined by itself. It has the SettingsDigest of that time.
+const SettingsLabel = "kubectl-machines.dev/settings"
+
+// SettingsDigest changes with anything that a Node gets only when it joins, the version aside.
+func (c Cluster) SettingsDigest() string { return Digest(c.Endpoint + marshal(c.Nodes)) }
+
+const userDataHead = `#!/bin/sh
+# Made by kubectl machines. It holds a join token.
+set -eu
+umask 022
+export LC_ALL=C
+if [ -e /etc/kubernetes/kubelet.conf ]; then
+	echo 'This host has joined a cluster already.'
+	exit
+fi
+`
+
 // CloudInit returns user data that prepares a new server with the same steps as SSH, and joins it as a worker.
-func CloudInit(c Cluster, n Node, token *Token) (string, error) {
+// The further steps come just before the join. It has no login for a proxy or a registry, since pods can read user data.
+func CloudInit(c Cluster, n Node, token *Token, further ...remote.Script) (string, error) {
 	if err := c.Software().Supported(); err != nil {
 		return "", err
 	}
@@ -31,6 +51,8 @@ func CloudInit(c Cluster, n Node, token *Token) (string, error) {
 	}
 	// The server fills in its own name and address.
 	n.Name = "@NAME@"
+	n.Labels = labels.Merge(n.Labels, labels.Set{SettingsLabel: c.SettingsDigest()})
+	n.Kubelet = c.Nodes.Kubelet
 	network := ""
 	if n.Network.IsValid() {
 		n.IP = "@ADDRESS@"
@@ -41,12 +63,42 @@ func CloudInit(c Cluster, n Node, token *Token) (string, error) {
 		"external_cloud": script.Flag(n.ExternalCloud),
 		"config":         joinConfig(c, n, token),
 	})
-	text := "#!/bin/sh\n# Made by kubectl machines. It holds a join token.\nset -eu\numask 022\nexport LC_ALL=C\n\n" +
-		c.Software().Script("", "join_at_boot", vars, memberLibrary, bootLibrary).Text
+	text := userDataHead
+	for _, step := range slices.Concat(c.bootSteps(), further, []remote.Script{script.New("", "join_at_boot", vars, memberLibrary, bootLibrary)}) {
+		text += "(\n" + step.Text + ")\n"
+	}
 	if len(text) > MaxUserData {
-		return "", plan.Failf(reason.TooLarge, "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels and taints")
+		text = Compressed(text)
+	}
+	if len(text) > MaxUserData {
+		return "", plan.Failf(reason.TooLarge, "the user data has %d bytes, and may have %d", len(text), MaxUserData).Thenf("use fewer labels, taints and CAs")
 	}
 	return text, nil
+}
+
+// MissingLogins warns that user data lacks the cluster's logins. It is empty if the cluster has none.
+func (c Cluster) MissingLogins() string {
+	names := c.Nodes.Egress.LoginVariables()
+	if len(names) == 0 {
+		return ""
+	}
+	return "user data has no login from " + strings.Join(names, " or ") + ", since pods can read it; admit the new servers' addresses without one"
+}
+
+// bootSteps set a server up.
+func (c Cluster) bootSteps() (steps []remote.Script) {
+	egress := c.Nodes.Egress
+	if egress.Proxy != nil {
+		steps = append(steps, egress.SetProxy())
+	}
+	steps = append(steps, c.Software().Prepare(false))
+	if !egress.IsZero() {
+		steps = append(steps, c.Software().SetEgress(egress, host.Egress{}))
+	}
+	if !c.Nodes.Kubelet.IsZero() {
+		steps = append(steps, PrepareKubelet(c.Nodes.Kubelet))
+	}
+	return steps
 }
 
 // Compressed returns a script of CloudInit at less than half its size. It unpacks itself.

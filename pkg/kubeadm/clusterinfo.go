@@ -24,7 +24,7 @@ func ReadClusterConfiguration(ctx context.Context, client *kube.Client) (*Cluste
 	if stored == nil {
 		return nil, err
 	}
-	config := &ClusterConfiguration{}
+	config := &ClusterConfiguration{Text: stored.Data[configKey]}
 	if err := yaml.Unmarshal([]byte(stored.Data[configKey]), config); err != nil {
 		return nil, plan.Failf(reason.Invalid, "ConfigMap kube-system/%s: %w", configName, err).Thenf("fix it with `kubectl edit`")
 	}

@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"encoding/base64"
 	"fmt"
+	"maps"
 	"path"
 	"slices"
 	"strings"
@@ -37,7 +38,7 @@ type ClusterConfiguration struct {
 	APIServer struct {
 		CertSANs     []string `json:"certSANs,omitempty"`
 		ExtraArgs    args     `json:"extraArgs,omitempty"`
-		ExtraVolumes []volume `json:"extraVolumes,omitempty"`
+		ExtraVolumes []Volume `json:"extraVolumes,omitempty"`
 	} `json:"apiServer"`
 	Etcd struct {
 		Local    *localEtcd `json:"local,omitempty"`
@@ -47,6 +48,9 @@ type ClusterConfiguration struct {
 			KeyFile  string `json:"keyFile"`
 		} `json:"external,omitempty"`
 	} `json:"etcd,omitzero"`
+
+	// Text is the stored document, with all its fields.
+	Text string `json:"-"`
 }
 
 type localEtcd struct {
@@ -71,13 +75,6 @@ func (a *args) UnmarshalJSON(data []byte) error {
 		*a = append(*a, arg{name, value})
 	}
 	return nil
-}
-
-type volume struct {
-	Name      string `json:"name"`
-	HostPath  string `json:"hostPath"`
-	MountPath string `json:"mountPath"`
-	ReadOnly  bool   `json:"readOnly,omitempty"`
 }
 
 type registration struct {
@@ -139,6 +136,9 @@ func (n Node) registration() registration {
 	if n.ExternalCloud {
 		flags = append(flags, arg{"cloud-provider", "external"})
 	}
+	if !n.Kubelet.IsZero() {
+		flags = append(flags, arg{"config-dir", KubeletDir})
+	}
 	return registration{
 		Name: n.Name, CRISocket: criSocket, Taints: append([]corev1.Taint{}, n.Taints...),
 		KubeletExtraArgs: slices.DeleteFunc(flags, func(flag arg) bool { return flag.Value == "" }),
@@ -149,7 +149,8 @@ func initConfig(c Cluster, n Node, certificatesDir string, tokens ...initToken) 
 	config := c.newConfiguration()
 	config.CertificatesDir = certificatesDir
 	config.encryptWith(encryptionFile, encryptionFile)
-	return n.initDocument(tokens...) + marshal(config)
+	text, _, _ := WithSettings(marshal(config), c.Settings, nil) // Our own document is valid.
+	return n.initDocument(tokens...) + text
 }
 
 // initDocument returns the host's own part of an init's config. Other documents can follow it.
@@ -168,7 +169,7 @@ func (c Cluster) newConfiguration() ClusterConfiguration {
 // encryptWith has the API server read its encryption config from that file of the host, which it sees at another path.
 func (c *ClusterConfiguration) encryptWith(onHost, inPod string) {
 	c.APIServer.ExtraArgs = append(c.APIServer.ExtraArgs, arg{encryptionFlag, inPod})
-	c.APIServer.ExtraVolumes = append(c.APIServer.ExtraVolumes, volume{Name: "encryption", HostPath: path.Dir(onHost), MountPath: path.Dir(inPod), ReadOnly: true})
+	c.APIServer.ExtraVolumes = append(c.APIServer.ExtraVolumes, Volume{Name: "encryption", HostPath: path.Dir(onHost), MountPath: path.Dir(inPod), ReadOnly: true})
 }
 
 func joinConfig(c Cluster, n Node, token *Token) string {
@@ -222,6 +223,9 @@ func (c Cluster) sharedFiles() []string {
 		}
 		files = append(files, flag.Value)
 	}
+	for _, name := range slices.Sorted(maps.Keys(c.Settings.Digests)) {
+		files = append(files, path.Join(c.Settings.Dir(), name))
+	}
 	return slices.DeleteFunc(files, func(file string) bool { return file == "" })
 }
 
@@ -229,9 +233,20 @@ func (c Cluster) sharedFiles() []string {
 func (c Cluster) UnsharedMounts() []string {
 	var paths []string
 	for _, mount := range c.Config.APIServer.ExtraVolumes {
-		if !slices.ContainsFunc(c.sharedFiles(), func(file string) bool { return strings.HasPrefix(file, mount.HostPath) }) {
+		isShared := slices.ContainsFunc(c.sharedFiles(), func(file string) bool { return strings.HasPrefix(file, mount.HostPath) })
+		if !isShared && !IsOwnVolume(mount.Name) {
 			paths = append(paths, mount.HostPath)
 		}
 	}
 	return paths
+}
+
+// SettingsIn returns that version of the settings which the stored config has, as far as a join has to know: the one with its files.
+func (h History) SettingsIn(config ClusterConfiguration) Settings {
+	for _, s := range h {
+		if slices.ContainsFunc(config.APIServer.ExtraVolumes, func(volume Volume) bool { return volume.HostPath == s.Dir() }) {
+			return s
+		}
+	}
+	return Settings{}
 }

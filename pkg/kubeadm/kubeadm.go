@@ -2,6 +2,7 @@
 package kubeadm
 
 import (
+	"cmp"
 	"net"
 	"net/netip"
 	"strings"
@@ -23,6 +24,9 @@ type Cluster struct {
 	PodCIDR, ServiceCIDR string
 	CertSANs             []string
 	Packages             clusterfile.Packages
+	// Settings are those of the control plane, and Nodes those of every Node.
+	Settings Settings
+	Nodes    NodeSettings
 
 	// CAHashes and Config are empty until the cluster exists.
 	CAHashes []string
@@ -30,6 +34,21 @@ type Cluster struct {
 	// Restored is the ID of its last restore, if there was one.
 	Restored string
 }
+
+// NodeSettings are what we have set on every Node. The cluster's record holds them as JSON.
+type NodeSettings struct {
+	Kubelet clusterfile.KubeletConfig `json:"kubelet,omitzero"`
+	Egress  host.Egress               `json:"egress,omitzero"`
+}
+
+// IsZero reports whether nothing is set.
+func (s NodeSettings) IsZero() bool { return s.Kubelet.IsZero() && s.Egress.IsZero() }
+
+// Equal reports whether both set the same.
+func (s NodeSettings) Equal(other NodeSettings) bool { return marshal(s) == marshal(other) }
+
+// IsNodeLocal reports whether each Node reaches the API through a HAProxy of its own.
+func (c Cluster) IsNodeLocal() bool { return c.Endpoint == clusterfile.NodeLocalEndpoint }
 
 // EndpointHost returns the endpoint without its port.
 func (c Cluster) EndpointHost() string {
@@ -46,7 +65,7 @@ func (c Cluster) Software() host.Software {
 		Version:         c.Version,
 		Packages:        c.Packages,
 		IPv6:            strings.Contains(c.PodCIDR+c.ServiceCIDR, ":"),
-		ImageRepository: c.Config.ImageRepository,
+		ImageRepository: cmp.Or(c.Nodes.Egress.ImageRepository, c.Config.ImageRepository),
 	}
 }
 
@@ -58,6 +77,8 @@ type Node struct {
 	Labels       map[string]string
 	Taints       []corev1.Taint
 	ControlPlane bool
+	// Kubelet has to be on the host before it registers. See PrepareKubelet.
+	Kubelet clusterfile.KubeletConfig
 	// ExternalCloud has the Node wait for a cloud controller.
 	ExternalCloud bool
 	// Network is for cloud-init, which cannot know the IP: the Node takes its address in this range.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"reflect"
+	"slices"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -55,22 +56,27 @@ func (s storedText) edit(ctx context.Context, client *kube.Client, change func(s
 	return err
 }
 
-// editYAML changes the text as a document with all its fields, of which our types have few. It reports whether that made a difference.
+// editYAML changes the text as a document. It reports whether that made a difference.
 func (s storedText) editYAML(ctx context.Context, client *kube.Client, change func(map[string]any) error) (changed bool, err error) {
 	err = s.edit(ctx, client, func(text string) (string, error) {
-		document := map[string]any{}
-		if err := yaml.Unmarshal([]byte(text), &document); err != nil {
-			return "", err
-		}
-		before := runtime.DeepCopyJSON(document)
-		err := change(document)
-		changed = !reflect.DeepEqual(before, document)
-		if err != nil || !changed {
-			return text, err
-		}
-		return marshal(document), nil
+		edited, err := editYAML(text, change)
+		changed = edited != text
+		return edited, err
 	})
 	return changed, err
+}
+
+// editYAML changes a document with all its fields, of which our types have few. If nothing changes, the text stays as it is.
+func editYAML(text string, change func(map[string]any) error) (string, error) {
+	document := map[string]any{}
+	if err := yaml.Unmarshal([]byte(text), &document); err != nil {
+		return text, err
+	}
+	before := runtime.DeepCopyJSON(document)
+	if err := change(document); err != nil || reflect.DeepEqual(before, document) {
+		return text, err
+	}
+	return marshal(document), nil
 }
 
 func setCertSANs(config map[string]any, names []string) error {
@@ -90,6 +96,19 @@ func StoreCertSANs(ctx context.Context, client *kube.Client, names []string) err
 	return err
 }
 
+// AddCertSAN has later joins use one more name.
+func AddCertSAN(ctx context.Context, client *kube.Client, name string) error {
+	_, err := storedClusterConfig().editYAML(ctx, client, func(config map[string]any) error {
+		return editList(config, []string{"apiServer", "certSANs"}, func(names []string) []string {
+			if slices.Contains(names, name) {
+				return names
+			}
+			return append(names, name)
+		})
+	})
+	return err
+}
+
 // StoreIdentity writes the cluster's name, version, names and endpoint where kubeadm, joining hosts and kube-proxy read them.
 // It keeps every other setting.
 func StoreIdentity(ctx context.Context, client *kube.Client, c Cluster) error {
@@ -102,17 +121,15 @@ func StoreIdentity(ctx context.Context, client *kube.Client, c Cluster) error {
 	if err != nil {
 		return err
 	}
-	kubeconfigs := []storedText{
-		{metav1.NamespacePublic, bootstrap.ConfigMapClusterInfo, bootstrap.KubeConfigKey},
-		{metav1.NamespaceSystem, "kube-proxy", "kubeconfig.conf"},
-	}
 	pointAtEndpoint := func(text string) (string, error) { return withServer(text, "https://"+c.Endpoint) }
-	for _, kubeconfig := range kubeconfigs {
-		if err := kubeconfig.edit(ctx, client, pointAtEndpoint); err != nil {
-			return err
-		}
+	if err := (storedText{metav1.NamespaceSystem, "kube-proxy", "kubeconfig.conf"}).edit(ctx, client, pointAtEndpoint); err != nil {
+		return err
 	}
-	return nil
+	if err := restartKubeProxy(ctx, client, c.Endpoint); err != nil {
+		return err
+	}
+	// This one is last, since it is where we read the endpoint, and so tells a rerun that all is done.
+	return storedText{metav1.NamespacePublic, bootstrap.ConfigMapClusterInfo, bootstrap.KubeConfigKey}.edit(ctx, client, pointAtEndpoint)
 }
 
 // withServer returns a kubeconfig that leads to that URL. One that does already is returned as it is.

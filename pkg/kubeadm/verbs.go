@@ -4,6 +4,9 @@ import (
 	"context"
 	_ "embed" // For the shell libraries.
 	"fmt"
+	"maps"
+	"net"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -23,8 +26,8 @@ var (
 	bootLibrary string
 	//go:embed scripts/upgrade.sh
 	upgradeLibrary string
-	//go:embed scripts/certs.sh
-	certsLibrary string
+	//go:embed scripts/endpoint.sh
+	endpointLibrary string
 )
 
 // Marker returns the progress marker of a member.
@@ -68,6 +71,19 @@ func MarkInitialized(c Cluster) remote.Script { return c.Marker(true).Write(host
 // Files are the contents of files, by path.
 type Files map[string]string
 
+// calls returns a line for each file, which hands its path and its content to a function.
+func (f Files) calls(function string) (lines []string) {
+	for _, path := range slices.Sorted(maps.Keys(f)) {
+		lines = append(lines, shellescape.QuoteCommand([]string{function, path, f[path]}))
+	}
+	return lines
+}
+
+// Share returns the script that stores files which all control planes have alike.
+func Share(files Files) remote.Script {
+	return script.New("write the API server's files", strings.Join(files.calls("share"), "\n"), nil, memberLibrary)
+}
+
 // ReadShared fetches the CAs and the encryption key from a control plane. kubeadm's own upload would leave out the key.
 func ReadShared(ctx context.Context, c Cluster, controlPlane host.Handle) (Files, error) {
 	var call strings.Builder
@@ -91,13 +107,7 @@ func ReadShared(ctx context.Context, c Cluster, controlPlane host.Handle) (Files
 
 // Join returns the script that makes a host a member. A control plane needs the shared files.
 func Join(c Cluster, n Node, token *Token, shared Files) remote.Script {
-	calls := []string{`mark "$begun"`}
-	for _, path := range c.sharedFiles() {
-		if content, found := shared[path]; found {
-			calls = append(calls, shellescape.QuoteCommand([]string{"share", path, content}))
-		}
-	}
-	calls = append(calls, "join_cluster")
+	calls := slices.Concat([]string{`mark "$begun"`}, shared.calls("share"), []string{"join_cluster"})
 	vars := markerVars(c.Marker(n.ControlPlane && c.HasStackedEtcd()), host.Joining)
 	vars["config"] = joinConfig(c, n, token)
 	s := script.New("kubeadm join", strings.Join(calls, "\n"), vars, memberLibrary)
@@ -133,24 +143,16 @@ func Upgrade(c Cluster, facts host.Facts, first bool) remote.Script {
 	return c.Software().Script("kubeadm upgrade", call, vars, upgradeLibrary)
 }
 
-// Renew returns the script that renews a control plane's certificates, and gives that of the API server the cluster's names.
-func Renew(c Cluster, name string, facts host.Facts) remote.Script {
-	const staging = "/etc/kubernetes/pki.new"
-	// These come from the host, so that a wrong file cannot cut off the cluster's own clients.
-	c.Endpoint = facts.Endpoint
-	c.ServiceCIDR = facts.ControlPlane.ServiceCIDR()
-	c.PodCIDR = ""
-	for _, dnsName := range facts.ControlPlane.ServingCert.DNSNames {
-		if strings.HasPrefix(dnsName, "kubernetes.default.svc.") {
-			c.CertSANs = append([]string{dnsName}, c.CertSANs...)
-		}
-	}
-	n := Node{Name: name, IP: facts.ControlPlane.AdvertiseAddress()}
-	vars := script.Vars{
-		"config":         initConfig(c, n, ""),
-		"staging":        staging,
-		"staging_config": initConfig(c, n, staging),
-		"renew_kubelet":  script.Flag(!facts.Bootstrapped() || facts.KubeletName == ""),
-	}
-	return ControlPlaneScript("renew the certificates", "renew", vars, certsLibrary)
+// Repoint returns the script that has a host's kubeconfigs lead to the cluster's endpoint, if they lead to the former one.
+// It first makes sure that the new one works from there.
+func Repoint(c Cluster, former string, facts host.Facts) remote.Script {
+	// A control plane's kubelet may use its own API server, which is as good as any endpoint.
+	ownAPI := net.JoinHostPort(facts.ControlPlane.AdvertiseAddress(), APIPort)
+	vars := script.Vars{"endpoint": c.Endpoint, "former": former, "keeps_kubelet": script.Flag(former == ownAPI)}
+	return ControlPlaneScript("use the new endpoint", "repoint", vars, endpointLibrary)
+}
+
+// TryEndpoint returns the script that waits until the cluster's API answers a host at the endpoint. It changes nothing.
+func TryEndpoint(c Cluster) remote.Script {
+	return ControlPlaneScript("try the new endpoint", "try_endpoint", script.Vars{"endpoint": c.Endpoint}, endpointLibrary)
 }

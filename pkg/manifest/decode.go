@@ -69,6 +69,17 @@ func (item Item) Text(path ...string) string {
 // Where values pass, the struct is filled even if others do not. The result maps each path, such
 // as hosts[0].name, to its FILE:LINE.
 func (item Item) Decode(target any) (Positions, error) {
+	_, positions, err := item.decode(target)
+	return positions, err
+}
+
+// Canonical is Decode, and returns the item as JSON: with only the keys that it has, spelled as the struct has them.
+func (item Item) Canonical(target any) ([]byte, error) {
+	encoded, _, err := item.decode(target)
+	return encoded, err
+}
+
+func (item Item) decode(target any) ([]byte, Positions, error) {
 	d := &decoder{document: item.document, fields: map[reflect.Type]map[string]reflect.Type{}, lines: map[string]int{}}
 	encoded, err := json.Marshal(d.fit(item.Object, item.node, reflect.TypeOf(target), ""))
 	if err == nil {
@@ -77,7 +88,7 @@ func (item Item) Decode(target any) (Positions, error) {
 	if err != nil && len(d.problems) == 0 {
 		d.problems.Add(item.document.invalid(item.node.Line, err.Error()))
 	}
-	return Positions{document: item.document, lines: d.lines}, d.problems.Err()
+	return encoded, Positions{document: item.document, lines: d.lines}, d.problems.Err()
 }
 
 // Positions knows where the values of a decoded item stand.
@@ -183,6 +194,11 @@ func (d *decoder) fitScalar(value any, node *yamlnode.Node, typ reflect.Type, pa
 	case reflect.Zero(typ).CanInt():
 		want = "a whole number"
 		if parsed, err := strconv.ParseInt(plainText(value), 10, typ.Bits()); err == nil {
+			return parsed
+		}
+	case reflect.Zero(typ).CanUint():
+		want = "a whole number, from 0"
+		if parsed, err := strconv.ParseUint(plainText(value), 10, typ.Bits()); err == nil {
 			return parsed
 		}
 	case reflect.Zero(typ).CanFloat():

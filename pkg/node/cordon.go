@@ -24,6 +24,7 @@ type CordonReason string
 const (
 	ForUpgrade CordonReason = "upgrade"
 	ForRemoval CordonReason = "removal"
+	ForReboot  CordonReason = "reboot"
 )
 
 // LeftCordoned reports whether a Node is under a cordon of ours.
@@ -64,6 +65,8 @@ func CheckCordon(node *corev1.Node) error {
 		cause, command = "an upgrade", upgrade
 	case ForRemoval:
 		cause, command = "a removal", remove
+	case ForReboot:
+		cause, command = "a reboot", "`kubectl machines cluster reboot`"
 	}
 	return plan.Failf(reason.Cordoned, "%s has left it cordoned", cause).Thenf("run %s again", command)
 }

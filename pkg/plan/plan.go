@@ -64,6 +64,7 @@ const (
 	Stop    Action = "stop"
 	Restart Action = "restart"
 	Restore Action = "restore"
+	Reboot  Action = "reboot"
 	// Defragment is for a member of etcd.
 	Defragment Action = "defragment"
 	// Wait and Verify change nothing, so they need no consent and no lock.

@@ -41,6 +41,13 @@ type Record struct {
 	// Restored is the ID of the last restore, and Isolated is set if that was a drill.
 	Restored string `json:"restored,omitempty"`
 	Isolated bool   `json:"isolated,omitempty"`
+	// Settings tells those that we have set on control planes, and Nodes has what each new Node gets.
+	Settings kubeadm.History      `json:"settings,omitempty"`
+	Nodes    kubeadm.NodeSettings `json:"nodes,omitzero"`
+	// FormerEndpoints are those that the cluster has moved away from.
+	FormerEndpoints []string `json:"formerEndpoints,omitempty"`
+	// Rebooting has the boot ID of each Node that a rolling reboot has yet to finish with.
+	Rebooting map[string]string `json:"rebooting,omitempty"`
 	// Removed has the latest removals, which tells a repeated one from a mistyped name.
 	Removed []string `json:"removed,omitempty"`
 }
@@ -62,6 +69,7 @@ func (r Record) encode() string {
 func decode(stored *corev1.ConfigMap) (record Record, err error) {
 	record.Hosts = map[string]remote.Target{}
 	record.Servers = map[string]int64{}
+	record.Rebooting = map[string]string{}
 	if stored == nil {
 		return record, nil
 	}
@@ -86,6 +94,8 @@ func ReadCluster(ctx context.Context, client *kube.Client) (kubeadm.Cluster, Rec
 	cluster.Name = cmp.Or(record.Name, cluster.Name)
 	cluster.Packages = record.Packages
 	cluster.Restored = record.Restored
+	cluster.Settings = record.Settings.SettingsIn(cluster.Config)
+	cluster.Nodes = record.Nodes
 	return cluster, record, err
 }
 

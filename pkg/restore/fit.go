@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
@@ -31,6 +32,8 @@ type Fitting struct {
 	// Machines are those that still have what their Node says, by its name. NewNames are the Nodes that new hosts will be.
 	Machines map[string]Machine
 	NewNames []string
+	// First is the one control plane that serves by now.
+	First endpoint.Backend
 }
 
 // Apply changes the data. It can be run again.
@@ -56,6 +59,7 @@ func (f Fitting) Apply(ctx context.Context, client *kube.Client) error {
 		func() error { return deleteLeases(ctx, client) },
 		func() error { return f.isolate(ctx, client) },
 		func() error { return record.Edit(ctx, client, func(r *record.Record) { f.fitRecord(r, kept) }) },
+		func() error { return f.fitLocalList(ctx, client) },
 		func() error { return moveKubeProxy(ctx, client, old.Version, f.Cluster.Version) },
 		func() error { return kubeadm.StoreIdentity(ctx, client, f.identity(old)) },
 	}
@@ -135,6 +139,14 @@ func (f Fitting) fitRecord(stored *record.Record, kept node.List) {
 		stored.ExternalCloud = false
 		stored.Balancer = nil
 	}
+}
+
+// fitLocalList keeps the Nodes' own HAProxies from control planes that are left behind, or are the real cluster's.
+func (f Fitting) fitLocalList(ctx context.Context, client *kube.Client) error {
+	if !f.Cluster.IsNodeLocal() {
+		return nil
+	}
+	return endpoint.EditList(ctx, client, func(endpoint.Backends) endpoint.Backends { return endpoint.Backends{f.First} })
 }
 
 // identity keeps the names that clients have used. A drill must not pass for the real cluster.

@@ -2,8 +2,23 @@
 kube=/etc/kubernetes
 own=/var/lib/kubectl-machines
 config_file=/run/kubectl-machines/kubeadm.yaml
+own_etc=/etc/kubectl-machines
+kubelet_settings=90-kubectl-machines.conf
 
-has() { command -v "$1" >/dev/null; }
+# has looks for a program. A function of the same name does not count.
+has() (unset -f "$1" && command -v "$1" >/dev/null)
+
+# kubeadm would copy a proxy's variables into the control plane's pods, with the password.
+kubeadm() (unset _none $(env | grep -io '^[a-z_]*_proxy=' | tr -d =) && exec kubeadm "$@")
+
+# use_proxy sends this script's downloads through the cluster's proxy, if it has one.
+use_proxy() {
+	[ -e $own_etc/proxy.env ] || return 0
+	set -a
+	. $own_etc/proxy.env
+	set +a
+}
+
 fail() { echo "$*" >&2; exit 1; }
 say() { printf '%s=%s\n' "$1" "$2"; }
 
@@ -36,6 +51,11 @@ keep_old() {
 	[ -e "$1" ] || return 0
 	kept=$1.$(date +%Y%m%dT%H%M%S).old
 	cp -p --backup=numbered "$1" "$kept" && sync "$kept"
+}
+
+# kubelet_dir prints the directory of the kubelet's drop-in files, if it has one.
+kubelet_dir() {
+	cat /var/lib/kubelet/kubeadm-flags.env /etc/default/kubelet /etc/sysconfig/kubelet 2>/dev/null | sed -n 's/^[^#]*--config-dir[= ]\([^ "]*\).*/\1/p' | tail -n 1
 }
 
 mark() { put 644 $own/host.json "$1"; }

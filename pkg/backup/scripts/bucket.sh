@@ -1,4 +1,5 @@
 # Keeps archives in S3. The keys are in a file that curl reads, so that they are in no process's arguments.
+use_proxy
 
 # An older curl signs an upload as if it were empty.
 check_store() {

@@ -25,7 +25,7 @@ func (a *apply) planAddons(initialized *plan.Task) *plan.Task {
 	}
 	inner := a.seen.addonsPlan
 	if inner == nil {
-		a.plan.AddLater(stage, task, a.planFirstAddons)
+		a.plan.AddLater(stage, task, a.planAddonsAnew)
 		return task
 	}
 
@@ -38,6 +38,10 @@ func (a *apply) planAddons(initialized *plan.Task) *plan.Task {
 		if innerTask.Runnable() {
 			task.Along = append(task.Along, innerTask.Step)
 		}
+	}
+	if a.changesUserData() {
+		a.plan.AddLater(stage, task, a.planAddonsAnew)
+		return task
 	}
 	if len(task.Along) == 0 {
 		task.Problem = problems.Err()
@@ -54,8 +58,8 @@ func (a *apply) planAddons(initialized *plan.Task) *plan.Task {
 	return task
 }
 
-// planFirstAddons plans the add-ons of a new cluster, which takes its API.
-func (a *apply) planFirstAddons(ctx context.Context) (*plan.Plan, error) {
+// planAddonsAnew plans the add-ons once the cluster is as it will be.
+func (a *apply) planAddonsAnew(ctx context.Context) (*plan.Plan, error) {
 	inner, _, err := addons.Install(ctx, a.session.API(), a.seen.addonsRequest)
 	if err != nil {
 		return nil, err
@@ -63,8 +67,14 @@ func (a *apply) planFirstAddons(ctx context.Context) (*plan.Plan, error) {
 	return a.underLease(*inner), nil
 }
 
-func (a *apply) underLease(p plan.Plan) *plan.Plan {
-	p.Lock = a.session.LockAPI
+// changesUserData reports whether the steps so far change what the autoscaler's new servers have to be told.
+func (a *apply) changesUserData() bool {
+	listChanges := a.wanted.IsNodeLocal() && !a.finalLocalList().SameAs(a.state.LocalList)
+	return a.spec.File.Addons.Autoscaler != nil && (listChanges || a.wanted.SettingsDigest() != a.state.Cluster.SettingsDigest())
+}
+
+func (d draft) underLease(p plan.Plan) *plan.Plan {
+	p.Lock = d.session.LockAPI
 	return &p
 }
 

@@ -9,6 +9,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/charts"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -19,6 +20,12 @@ import (
 func Apply(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State, request addons.Request) (*plan.Plan, error) {
 	if state.Record.Isolated {
 		spec = spec.AsDrill()
+	}
+	if spec.SettingsErr != nil {
+		return nil, spec.SettingsErr
+	}
+	if spec.File != nil && state.Hosts.Any(isHalfChanged) {
+		return planRollBack(session, spec, state, request), nil
 	}
 	seen, err := observeApply(ctx, session, spec, state, request)
 	if err != nil {
@@ -33,6 +40,7 @@ type applyState struct {
 	addonsRequest addons.Request
 	charts        []charts.Chart
 	schedule      scheduleState
+	settings      settingsState
 
 	// These are for a new cluster: what is known against its add-ons, and what its first control plane has found.
 	addonsErr       error
@@ -52,6 +60,7 @@ func observeApply(ctx context.Context, session *cluster.Session, spec cluster.Sp
 	seen.State = state
 	seen.addonsRequest = request
 	seen.schedule = observeSchedule(ctx, session, spec, state)
+	seen.settings = observeSettings(ctx, session, spec, state)
 	if spec.File != nil {
 		seen.addonsRequest.File = spec.File
 		seen.addonsRequest.Wait = !lacksPodNetwork(spec, state)
@@ -61,7 +70,7 @@ func observeApply(ctx context.Context, session *cluster.Session, spec cluster.Sp
 	case err != nil:
 		return seen, err
 	case state.Phase.IsNew():
-		return observeCreate(ctx, session, spec, seen)
+		return observeCreate(ctx, session, spec, seen), nil
 	case state.Phase == cluster.Running:
 		return observeReconcile(ctx, session, spec, seen)
 	default:
@@ -75,6 +84,8 @@ type apply struct {
 	seen applyState
 	// lastTask has each host's latest task so far, for the next one to wait for.
 	lastTask map[*cluster.Host]*plan.Task
+	// serving are the control planes that serve before any joins. A Node's own HAProxy starts with these.
+	serving endpoint.Backends
 }
 
 func planApply(session *cluster.Session, spec cluster.Spec, seen applyState) (*plan.Plan, error) {
@@ -82,7 +93,7 @@ func planApply(session *cluster.Session, spec cluster.Spec, seen applyState) (*p
 	var err error
 	switch seen.Phase {
 	case cluster.Absent, cluster.Initializing:
-		err = a.planCreate()
+		a.planCreate()
 	case cluster.Running:
 		err = a.planReconcile()
 	case cluster.ControlPlaneLost, cluster.PhaseUnknown:
@@ -139,8 +150,14 @@ func (a *apply) planChecks() (failed cluster.Hosts) {
 // joins reports whether this plan makes the host a Node.
 func (a *apply) joins(h *cluster.Host) bool { return h.NeedsJoin() && a.findings.Clear(h) }
 
+// joined returns the hosts that are Nodes already, and that nothing is known against.
+func (a *apply) joined() cluster.Hosts {
+	return a.state.Hosts.Where(func(h *cluster.Host) bool { return h.State == cluster.Joined && a.findings.Clear(h) })
+}
+
 // planWorkloads adds what follows the joins. initialized is nil for a cluster that is running.
 func (a *apply) planWorkloads(initialized *plan.Task) {
+	a.planLocalLists(initialized)
 	if a.spec.File == nil {
 		a.planWaitsOfAdd()
 		return

@@ -38,10 +38,11 @@ func RenewCerts(session *cluster.Session, spec cluster.Spec, state cluster.State
 			continue
 		}
 		renew := d.run(h, kubeadm.Renew(d.wanted, h.NodeName, h.Facts))
-		turns = append(turns, turn{host: h, detail: d.describeRenewal(h), change: renew})
+		turns = append(turns, turn{host: h, detail: d.describeRenewal(h), change: renew, stopsAPI: true})
 		renewed = append(renewed, h)
 	}
 	d.plan.Add("Check", failed...)
+	d.planBalance()
 	restarts := d.planRolling(rolling{action: plan.Renew, stage: "Renew"}, turns)
 	if len(renewed) > 0 {
 		config := plan.Target{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: "kubeadm-config"}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addons"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -46,6 +47,13 @@ func CloudInit(ctx context.Context, session *cluster.Session, state cluster.Stat
 			return err
 		},
 	})
-	text, err := kubeadm.CloudInit(state.Cluster, wanted, token)
+	if warning := state.Cluster.MissingLogins(); warning != "" {
+		p.Warn(warning)
+	}
+	balancer, err := endpoint.BootSteps(ctx, session.API(), state.Cluster)
+	if err != nil {
+		return UserData{}, err
+	}
+	text, err := kubeadm.CloudInit(state.Cluster, wanted, token, balancer...)
 	return UserData{Text: text, Token: token, Plan: p}, err
 }

@@ -19,20 +19,17 @@ import (
 )
 
 // observeCreate checks the add-ons as far as that goes with no cluster, and has the first control plane look around.
-func observeCreate(ctx context.Context, session *cluster.Session, spec cluster.Spec, seen applyState) (applyState, error) {
+func observeCreate(ctx context.Context, session *cluster.Session, spec cluster.Spec, seen applyState) applyState {
 	rules, addonsErr := addons.Preflight(ctx, seen.addonsRequest)
 	seen.addonsErr = addonsErr
 	seen.State = seen.WithCloud(spec, rules, spec.File.Addons.CCM != nil)
-	wanted, err := newCluster(spec, seen.State)
-	if err != nil {
-		return seen, err
-	}
+	wanted := newCluster(spec, seen.State)
 	first := firstControlPlane(seen.State)
 	seen.wayToAPIErr = session.CheckWayToAPI(ctx, first)
-	if first.State == cluster.Fresh {
+	if first.State == cluster.Fresh && !wanted.IsNodeLocal() {
 		seen.endpointAnswers = session.FindsAPIServerAt(ctx, first, wanted.Endpoint)
 	}
-	return seen, nil
+	return seen
 }
 
 // firstControlPlane returns the host to initialize: the one where that has begun, or else the file's first.
@@ -42,33 +39,42 @@ func firstControlPlane(state cluster.State) *cluster.Host {
 }
 
 // newCluster returns the spec's cluster with the defaults that depend on the hosts.
-func newCluster(spec cluster.Spec, state cluster.State) (kubeadm.Cluster, error) {
+func newCluster(spec cluster.Spec, state cluster.State) kubeadm.Cluster {
 	wanted := spec.Cluster
 	wanted.CertSANs = certSANs(spec, state)
 	if wanted.Endpoint != "" {
-		return wanted, nil
+		return wanted
 	}
 	controlPlanes := state.Hosts.ControlPlanes()
 	if state.Balancer == nil && len(controlPlanes) > 1 {
-		return wanted, plan.Failf(reason.InvalidFile, "several control planes need an endpoint in common").
-			Thenf("add a host with the role load-balancer, or set endpoint")
+		wanted.Endpoint = clusterfile.NodeLocalEndpoint
+		return wanted
 	}
 	front := cmp.Or(state.Balancer, controlPlanes[0])
 	wanted.Endpoint = net.JoinHostPort(kubeadm.FirstIP(front.IP), kubeadm.APIPort)
-	return wanted, nil
+	return wanted
 }
 
 // certSANs returns the file's names, and the addresses that this computer uses, so that its kubeconfig can use them too.
 func certSANs(spec cluster.Spec, state cluster.State) []string {
 	names := slices.Clone(spec.Cluster.CertSANs)
 	for _, h := range state.Hosts.Where(servesAPI) {
-		dialled := strings.ToLower(h.Facts.DialledAddress)
-		// The firewall of our own servers lets nobody reach the API there.
-		if clusterfile.IsHost(dialled) && !spec.OwnsServers() {
-			names = append(names, dialled)
+		if name := dialledName(spec, h); name != "" {
+			names = append(names, name)
 		}
 	}
 	return slices.Compact(slices.Sorted(slices.Values(names)))
+}
+
+// dialledName returns the name or address by which this computer would reach the API on a host, if there is one.
+func dialledName(spec cluster.Spec, h *cluster.Host) string {
+	dialled := strings.ToLower(h.Facts.DialledAddress)
+	// The firewall of our own servers admits the API's clients only where there is no load balancer.
+	isClosed := spec.OwnsServers() && (!spec.Cluster.IsNodeLocal() || !spec.File.Hetzner.HasPublicAPI())
+	if isClosed || !clusterfile.IsHost(dialled) {
+		return ""
+	}
+	return dialled
 }
 
 func servesAPI(h *cluster.Host) bool {
@@ -76,20 +82,22 @@ func servesAPI(h *cluster.Host) bool {
 }
 
 // planCreate plans a new cluster. Any doubt stops all of it, since an endpoint and a CA are for good.
-func (a *apply) planCreate() (err error) {
-	a.wanted, err = newCluster(a.spec, a.state)
-	if err != nil {
-		return err
-	}
+func (a *apply) planCreate() {
+	a.wanted = newCluster(a.spec, a.state)
 	first := firstControlPlane(a.state)
+	a.serving = endpoint.Backends{first.Backend()}
 	a.checker().CheckHosts()
+	a.checkSettings()
 	a.findings.AddProblem(first, a.seen.wayToAPIErr)
 	a.checkNewEndpoint(first)
 	gate := a.planGate()
 	a.planPreparation(gate...)
 
-	// kubeadm init already talks through the endpoint.
-	balanced := a.endpoint().PlanAdd(endpoint.Backends{first.Backend()}, gate...)
+	// kubeadm init already talks through the endpoint. Only the list for the Nodes' own HAProxies needs the API, and comes later.
+	var balanced *plan.Task
+	if !a.wanted.IsNodeLocal() {
+		balanced = a.endpoint().PlanAdd(a.serving, append(slices.Clone(gate), a.lastTask[a.state.Balancer])...)
+	}
 	a.plan.Add("Balance", balanced)
 	detail := fmt.Sprintf("Kubernetes %s with the endpoint %s, %s", a.wanted.Version, a.wanted.Endpoint, describeRole(first))
 	initialize := func(ctx context.Context) error { return a.initialize(ctx, first) }
@@ -98,11 +106,13 @@ func (a *apply) planCreate() (err error) {
 	a.plan.Add("Initialize", initialized)
 
 	a.planRecord(initialized)
+	if a.wanted.IsNodeLocal() {
+		a.plan.Add("Balance", a.endpoint().PlanAdd(a.serving, initialized))
+	}
 	others := a.state.Hosts.Where(func(h *cluster.Host) bool { return h != first })
 	a.planJoins(others, first, initialized)
 	a.planWorkloads(initialized)
 	a.planSchedule()
-	return nil
 }
 
 // checkNewEndpoint refuses an endpoint that leads to another cluster, or that the other control planes could not share.
@@ -119,11 +129,18 @@ func (a *apply) checkNewEndpoint(first *cluster.Host) {
 	if a.seen.endpointAnswers {
 		a.findings.AddProblem(first, plan.Failf(reason.EndpointTaken, "a cluster already answers at %s", a.wanted.Endpoint).Thenf(next))
 	}
-	address := a.wanted.EndpointHost()
-	if len(controlPlanes) > 1 && controlPlanes.Any(func(h *cluster.Host) bool { return h.Facts.Owns(address) }) {
-		a.findings.AddProblem(first, plan.Failf(reason.FixedEndpoint, "the endpoint %s is one control plane's own address", address).
-			Thenf("add a host with the role load-balancer, or use a DNS name"))
+	a.findings.AddProblem(first, a.checkEndpointIsShared())
+}
+
+// checkEndpointIsShared refuses an endpoint that only one of several control planes could serve.
+func (d draft) checkEndpointIsShared() error {
+	controlPlanes := d.state.Hosts.ControlPlanes()
+	owns := func(h *cluster.Host) bool { return h.Facts.Owns(d.wanted.EndpointHost()) }
+	if d.wanted.IsNodeLocal() || len(controlPlanes) == 1 || !controlPlanes.Any(owns) {
+		return nil
 	}
+	return plan.Failf(reason.FixedEndpoint, "the endpoint %s is one control plane's own address", d.wanted.EndpointHost()).
+		Thenf("set `balancer: node-local`, add a host with the role load-balancer, or use a DNS name")
 }
 
 // planGate adds the results of the checks, and returns the failures that stop a new cluster.
@@ -149,6 +166,9 @@ func (a *apply) initialize(ctx context.Context, first *cluster.Host) error {
 		if err := a.session.On(h).Lock(ctx); err != nil {
 			return fmt.Errorf("%s: %w", h, err)
 		}
+	}
+	if err := a.shareFiles(first)(ctx); err != nil {
+		return err
 	}
 	if err := a.session.On(first).RunLocked(ctx, kubeadm.Init(a.wanted, a.registration(first))); err != nil {
 		return err

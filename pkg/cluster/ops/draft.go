@@ -11,9 +11,12 @@ import (
 	"slices"
 	"strings"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
@@ -44,6 +47,9 @@ func (d draft) checker() cluster.Checker {
 
 // endpoint returns what stands in front of the API servers. The hosts have to be checked first.
 func (d draft) endpoint() endpoint.Endpoint {
+	if d.wanted.IsNodeLocal() {
+		return endpoint.NodeLocal{API: d.session.API, Listed: d.state.LocalBackends()}
+	}
 	if d.state.Cloud != nil {
 		return endpoint.Hetzner{Cloud: d.state.Cloud}
 	}
@@ -58,6 +64,16 @@ func (d draft) endpoint() endpoint.Endpoint {
 		Block:   endpoint.BlockIn(balancer.Facts.HAProxy),
 		Problem: d.findings.ProblemsOf(balancer).Err(),
 	}
+}
+
+// planBalance has the endpoint lead to every control plane that has joined, also to one that a killed run has left out of rotation.
+func (d draft) planBalance(needs ...*plan.Task) *plan.Task {
+	if d.state.Phase != cluster.Running {
+		return nil
+	}
+	task := d.endpoint().PlanAdd(d.state.Hosts.JoinedControlPlanes().Backends(), needs...)
+	d.plan.Add("Balance", task)
+	return task
 }
 
 // finish returns the plan, with a line for each host, and the warnings.
@@ -108,6 +124,16 @@ func combined(problems plan.Problems) error {
 	return plan.Failf(plan.ReasonOf(problems[0]), "%v", problems).Thenf("%s", strings.Join(next, "; "))
 }
 
+// configMapTask returns a step for a ConfigMap in kube-system. It outlasts the restart of an API server.
+func configMapTask(name, detail string, do work, needs ...*plan.Task) *plan.Task {
+	target := plan.Target{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: name}
+	return &plan.Task{
+		Step:  plan.Step{Target: target, Action: plan.Update, Detail: detail},
+		Needs: plan.NonNil(needs...),
+		Do:    func(ctx context.Context) error { return kube.RetryTransient(ctx, do) },
+	}
+}
+
 // work is a part of a task.
 type work = func(context.Context) error
 
@@ -119,6 +145,15 @@ func hostTask(h *cluster.Host, action plan.Action, detail string, do work, needs
 // run returns the work of running a script that changes a host.
 func (d draft) run(h *cluster.Host, script remote.Script) work {
 	return func(ctx context.Context) error { return d.session.On(h).RunLocked(ctx, script) }
+}
+
+// runUnlocked is run for a script that only looks, or that takes a lock of its own.
+func (d draft) runUnlocked(h *cluster.Host, script remote.Script) work {
+	return func(ctx context.Context) error {
+		plan.Doing(ctx, script.Name)
+		_, err := d.session.On(h).Run(ctx, script)
+		return err
+	}
 }
 
 // sequence collects the parts of one task, and their words for the plan.

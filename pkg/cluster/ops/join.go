@@ -34,6 +34,7 @@ func (a *apply) registration(h *cluster.Host) kubeadm.Node {
 		IP:            h.IP,
 		Taints:        node.WantedTaints(h.Spec.Host),
 		ControlPlane:  h.Spec.IsControlPlane(),
+		Kubelet:       a.kubeletOf(h),
 		ExternalCloud: a.state.ExternalCloud && !a.state.Addressing.Ignores(h.NodeName),
 	}
 }
@@ -70,6 +71,13 @@ func (a *apply) join(ctx context.Context, h, keyHolder *cluster.Host) error {
 	}
 	if err != nil {
 		return fmt.Errorf("the control plane %s: %w", keyHolder, err)
+	}
+	// With no load balancer, kubectl may have to use this very control plane.
+	if name := dialledName(a.spec, h); joined.IsNodeLocal() && h.Spec.IsControlPlane() && name != "" {
+		err = kubeadm.AddCertSAN(ctx, a.session.API(), name)
+	}
+	if err != nil {
+		return err
 	}
 	return withJoinToken(ctx, a.session.API(), h, func(token *kubeadm.Token) error {
 		return a.session.On(h).RunLocked(ctx, kubeadm.Join(joined, a.registration(h), token, shared))

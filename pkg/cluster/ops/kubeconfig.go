@@ -12,6 +12,8 @@ import (
 	"k8s.io/client-go/tools/clientcmd/api"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/pki"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -49,6 +51,9 @@ func Kubeconfig(spec cluster.Spec, state cluster.State) (*api.Config, error) {
 // publicEndpoint replaces a default endpoint, which may be private, with an address that this computer can reach:
 // that of our load balancer, or the one that SSH has used for the same host.
 func publicEndpoint(spec cluster.Spec, state cluster.State, controlPlane *cluster.Host) (string, error) {
+	if state.Cluster.IsNodeLocal() {
+		return net.JoinHostPort(nameOfControlPlane(spec, controlPlane), kubeadm.APIPort), nil
+	}
 	address, port, _ := net.SplitHostPort(state.Cluster.Endpoint)
 	if cloud := state.Cloud; cloud != nil && cloud.Balancer != nil && cloud.Balancer.Public {
 		public := cloud.Balancer.IPv4.String()
@@ -67,6 +72,16 @@ func publicEndpoint(spec cluster.Spec, state cluster.State, controlPlane *cluste
 		}
 	}
 	return state.Cluster.Endpoint, nil
+}
+
+// nameOfControlPlane is for a cluster with no load balancer. The file's first name may lead to all control planes, so it is preferred.
+func nameOfControlPlane(spec cluster.Spec, h *cluster.Host) string {
+	for _, name := range append(slices.Clone(spec.Cluster.CertSANs), dialledName(spec, h)) {
+		if clusterfile.IsHost(name) && h.Facts.ControlPlane.Serves(name) {
+			return name
+		}
+	}
+	return h.Facts.ControlPlane.AdvertiseAddress()
 }
 
 // MergeKubeconfig plans to put a kubeconfig's entries into the user's own. The current context is only set if there is none.
@@ -110,6 +125,12 @@ func leadsNowhere(own *api.Cluster, state cluster.State) bool {
 	server, err := url.Parse(own.Server)
 	if err != nil || own.TLSServerName != "" {
 		return false
+	}
+	if state.Cluster.IsNodeLocal() && net.ParseIP(server.Hostname()).IsGlobalUnicast() {
+		return !state.Hosts.JoinedControlPlanes().Any(func(h *cluster.Host) bool { return h.Facts.Owns(server.Hostname()) })
+	}
+	if slices.Contains(state.Record.FormerEndpoints, server.Host) {
+		return true
 	}
 	return !state.Hosts.Any(func(h *cluster.Host) bool { return h.Facts.ControlPlane.Serves(server.Hostname()) })
 }

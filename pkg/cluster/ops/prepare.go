@@ -7,6 +7,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -16,7 +17,7 @@ import (
 func (a *apply) planPreparation(needs ...*plan.Task) {
 	var clearings, preparations []*plan.Task
 	for _, h := range a.state.Hosts {
-		if !h.Spec.IsNode() || !a.findings.Clear(h) {
+		if !a.findings.Clear(h) {
 			continue
 		}
 		clearing := a.clearing(h).task(h, plan.Reset, needs...)
@@ -52,18 +53,49 @@ func (a *apply) clearing(h *cluster.Host) *sequence {
 	return s
 }
 
-// preparation sets up a host that has yet to join. One that has joined gets only repairs and images.
+// preparation sets up a host that has yet to join. One that has joined gets only repairs, images and its own HAProxy.
 func (a *apply) preparation(h *cluster.Host) *sequence {
 	s := &sequence{}
+	if !h.Spec.IsNode() {
+		a.addOnlyProxy(s, h)
+		return s
+	}
 	a.addAdminKeys(s, h)
 	a.addRepairs(s, h)
 	if h.NeedsJoin() {
-		a.addSetup(s, h)
+		a.addSetupWithSettings(s, h)
 	} else if a.state.WaitsInVain(h.Node) {
 		a.addCloudProviderRepair(s, h)
 	}
+	if a.wanted.IsNodeLocal() && (h.NeedsJoin() || !h.RunsLocalBalancer()) {
+		s.add(a.run(h, endpoint.InstallLocal(a.wanted, a.serving)), "start its own HAProxy")
+	}
 	a.addImports(s, h)
 	return s
+}
+
+// addOnlyProxy lets a load balancer host fetch HAProxy through the proxy.
+func (a *apply) addOnlyProxy(s *sequence, h *cluster.Host) {
+	egress, _ := a.egressOf(h) // checkSettings reports that.
+	if a.spec.Settings != nil && !egress.Equal(h.Facts.Egress) {
+		s.add(a.run(h, egress.SetOnlyProxy()), "set its proxy")
+	}
+}
+
+// addSetupWithSettings sets the proxy first, since the packages come through it.
+func (a *apply) addSetupWithSettings(s *sequence, h *cluster.Host) {
+	egress, _ := a.egressOf(h) // checkSettings reports that.
+	differs := !egress.Equal(h.Facts.Egress)
+	if differs {
+		s.add(a.run(h, egress.SetProxy()))
+	}
+	a.addSetup(s, h)
+	if differs {
+		s.add(a.run(h, a.wanted.Software().SetEgress(egress, h.Facts.Egress)), "set its proxy and registries")
+	}
+	if config := a.kubeletOf(h); !config.IsZero() {
+		s.add(a.run(h, kubeadm.PrepareKubelet(config)), "write the kubelet's settings")
+	}
 }
 
 func (a *apply) addSetup(s *sequence, h *cluster.Host) {

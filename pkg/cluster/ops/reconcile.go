@@ -11,7 +11,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/addressing"
 	"github.com/kubectl-machines/kubectl-machines/pkg/charts"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
-	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
@@ -83,13 +82,16 @@ func checkReconcilable(spec cluster.Spec, state cluster.State) error {
 		return state.EtcdErr
 	}
 	var problems plan.Problems
+	if wanted := spec.Cluster.Endpoint; wanted != "" && wanted != state.Cluster.Endpoint && !spec.ChangesEndpoint {
+		problems.Add(plan.Failf(reason.FixedSetting, "endpoint is %s in the file, but %s in the cluster", describeEndpoint(wanted), describeEndpoint(state.Cluster.Endpoint)).
+			Thenf("add --change-endpoint to move the cluster there, or set it back in the file"))
+	}
 	compare := func(key, wanted, live string) {
 		if wanted != "" && live != "" && wanted != live {
 			const cause = "%s is %s in the file, but %s in the cluster, where it cannot change: every kubelet and certificate depends on it"
 			problems.Add(plan.Failf(reason.FixedSetting, cause, key, wanted, live).Thenf("set it back in the file"))
 		}
 	}
-	compare("endpoint", spec.Cluster.Endpoint, state.Cluster.Endpoint)
 	compare("network.podCIDR", spec.Cluster.PodCIDR, state.Cluster.PodCIDR)
 	compare("network.serviceCIDR", spec.Cluster.ServiceCIDR, state.Cluster.ServiceCIDR)
 	return problems.Err()
@@ -100,13 +102,20 @@ func (a *apply) planReconcile() error {
 	if err := checkReconcilable(a.spec, a.state); err != nil {
 		return err
 	}
+	a.wanted = withFileSettings(a.wanted, a.spec, a.state)
+	a.wanted.Endpoint = wantedEndpoint(a.spec, a.state)
+	a.serving = a.state.LocalList.With(a.state.Hosts.JoinedControlPlanes().Backends())
 	a.checker().CheckHosts()
+	a.checkSettings()
 	a.checker().CheckControlPlaneJoins(a.endpoint())
 	if a.spec.File != nil {
 		a.reportDrift()
 		a.checkAdminKeys()
 	} else {
 		a.checkAddsNoControlPlane()
+	}
+	if err := a.checkMove(); err != nil {
+		return err
 	}
 	a.planChecks()
 	a.planTokenSweep()
@@ -119,14 +128,11 @@ func (a *apply) planReconcile() error {
 			repairs = append(repairs, a.lastTask[h])
 		}
 	}
-	a.planRecord(repairs...)
-
-	var serving endpoint.Backends
-	for _, h := range a.state.Hosts.JoinedControlPlanes() {
-		serving = append(serving, h.Backend())
-	}
-	a.plan.Add("Balance", a.endpoint().PlanAdd(serving))
-	a.planJoins(a.state.Hosts, a.state.HealthyControlPlane)
+	recorded := a.planRecord(repairs...)
+	balanced := a.planBalance(a.lastTask[a.state.Balancer])
+	moved := a.planMove(recorded, balanced)
+	changed := a.planSettings(recorded)
+	a.planJoins(a.state.Hosts, a.state.HealthyControlPlane, plan.NonNil(append(changed, moved)...)...)
 	a.planWorkloads(nil)
 	a.planSchedule()
 	return nil

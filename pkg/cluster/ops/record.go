@@ -4,30 +4,37 @@ import (
 	"context"
 	"slices"
 
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/record"
 	"github.com/kubectl-machines/kubectl-machines/pkg/remote"
 )
 
 // planRecord stores the way to each host, and what the node commands need of the file, unless all that is stored.
-func (a *apply) planRecord(needs ...*plan.Task) {
+func (a *apply) planRecord(needs ...*plan.Task) *plan.Task {
 	edit := func(stored *record.Record) {
 		a.recordRoutes(stored)
 		if a.spec.File != nil {
 			a.recordFile(stored)
 		}
 	}
-	if !a.state.Record.ChangedBy(edit) {
-		return
+	task := a.recordTask("the way to the hosts, and what is set on them", edit, needs...)
+	a.plan.Add("Record", task)
+	return task
+}
+
+// recordTask returns the step that edits the cluster's record, or nil if that would change nothing.
+func (d draft) recordTask(detail string, edit func(*record.Record), needs ...*plan.Task) *plan.Task {
+	if !d.state.Record.ChangedBy(edit) {
+		return nil
 	}
-	target := plan.Target{Kind: "ConfigMap", Namespace: metav1.NamespaceSystem, Name: record.Name}
-	a.plan.Add("Record", &plan.Task{
-		Step:  plan.Step{Target: target, Action: plan.Update, Detail: "how to reach the hosts"},
-		Needs: plan.NonNil(needs...),
-		Do:    func(ctx context.Context) error { return record.Edit(ctx, a.session.API(), edit) },
-	})
+	return configMapTask(record.Name, detail, d.editRecord(edit), needs...)
+}
+
+func (d draft) editRecord(edit func(*record.Record)) work {
+	return func(ctx context.Context) error {
+		return kube.RetryTransient(ctx, func(ctx context.Context) error { return record.Edit(ctx, d.session.API(), edit) })
+	}
 }
 
 func (a *apply) recordRoutes(stored *record.Record) {
@@ -48,6 +55,16 @@ func (a *apply) recordRoutes(stored *record.Record) {
 func (a *apply) recordFile(stored *record.Record) {
 	stored.Name = a.wanted.Name
 	stored.Packages = a.wanted.Packages
+	// This comes before any host has them, so that a later run knows them as ours.
+	if a.spec.Settings != nil {
+		stored.Settings = stored.Settings.With(a.wanted.Settings)
+	}
+	if a.state.Phase.IsNew() {
+		stored.Nodes = a.wanted.Nodes
+	}
+	if a.moves() && !slices.Contains(stored.FormerEndpoints, a.state.Cluster.Endpoint) {
+		stored.FormerEndpoints = append(stored.FormerEndpoints, a.state.Cluster.Endpoint)
+	}
 	// A wrong record stays for as long as a Node needs repair because of it.
 	stored.ExternalCloud = a.state.ExternalCloud || len(a.leftWaitingInVain()) > 0
 	if a.state.Balancer == nil {

@@ -20,6 +20,9 @@ import (
 // Recover plans to restore a cluster that has lost its quorum, from the best member that is left.
 // It does without --force-new-cluster, which keeps the cluster's ID, so that lost members that come back would still be taken for ours.
 func Recover(ctx context.Context, session *cluster.Session, spec cluster.Spec, request addons.Request, lost []string) (*plan.Plan, error) {
+	if spec.SettingsErr != nil {
+		return nil, spec.SettingsErr
+	}
 	r := newRestoreRun(session, spec, request, false)
 	r.recovers = true
 	spec, whole, err := r.observeHosts(ctx)

@@ -11,8 +11,6 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
-	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
-	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -181,6 +179,7 @@ func planRemove(session *cluster.Session, seen removeState, drain node.Drain) *p
 	r.plan.Add("Check", settled...)
 	r.plan.Add("Remove workers", workers...)
 	r.plan.AddSerial("Remove control planes", controlPlanes...)
+	r.planLocalLists(controlPlanes)
 	r.plan.Add("Delete servers", servers...)
 	return r.withWarnings()
 }
@@ -228,7 +227,7 @@ func (r *remove) removalTask(h *cluster.Host, leaves departure) *plan.Task {
 		s.add(r.removeFromEtcd(*leaves.member), "remove "+leaves.member.String()+" from etcd")
 	}
 	if h.Reached {
-		s.add(r.run(h, kubeadm.Reset(r.wanted, h.Facts)), "reset the host "+h.Spec.Address)
+		s.add(r.reset(h), "reset the host "+h.Spec.Address)
 	}
 	s.add(r.editRecord(func(stored *record.Record) { stored.NoteRemoval(name) }))
 	if h.Node != nil {
@@ -264,11 +263,6 @@ func (r *remove) forget(name string) work {
 	return r.editRecord(func(stored *record.Record) {
 		delete(stored.Hosts, name)
 		delete(stored.Servers, name)
+		delete(stored.Rebooting, name)
 	})
-}
-
-func (r *remove) editRecord(edit func(*record.Record)) work {
-	return func(ctx context.Context) error {
-		return kube.RetryTransient(ctx, func(ctx context.Context) error { return record.Edit(ctx, r.session.API(), edit) })
-	}
 }

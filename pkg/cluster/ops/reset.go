@@ -1,9 +1,12 @@
 package ops
 
 import (
+	"cmp"
 	"slices"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
+	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -28,6 +31,8 @@ func Reset(session *cluster.Session, spec cluster.Spec, state cluster.State) *pl
 		switch {
 		case h.Spec.IsControlPlane():
 			controlPlanes = append(controlPlanes, d.resetTask(h, gate))
+		case !h.Spec.IsNode() && !h.Facts.Egress.IsZero():
+			workers = append(workers, hostTask(h, plan.Reset, "remove its proxy", d.run(h, host.Egress{}.SetOnlyProxy()), gate...))
 		case h.State != cluster.Balancing:
 			workers = append(workers, d.resetTask(h, gate))
 		}
@@ -56,16 +61,38 @@ func (d draft) mayBeAnothersWorker(h *cluster.Host) bool {
 	}
 	hasOurMarker := h.Facts.Marker.Cluster == d.state.Cluster.Name
 	controlPlanesAreFree := !d.state.Hosts.ControlPlanes().Any(func(h *cluster.Host) bool { return h.State == cluster.Foreign })
-	return !hasOurMarker || !controlPlanesAreFree || !cluster.IsOwnEndpoint(d.spec, d.state.Hosts, h.Facts.Endpoint)
+	return !hasOurMarker || !controlPlanesAreFree || !cluster.UsesOwnEndpoint(d.spec, d.state.Hosts, h)
 }
 
 func (d draft) resetTask(h *cluster.Host, needs []*plan.Task) *plan.Task {
-	if !h.Spec.IsNode() || h.State == cluster.Fresh && h.Facts.Marker.Cluster == "" {
+	if !h.Spec.IsNode() {
 		return hostTask(h, plan.Reset, "", nil)
+	}
+	if h.State == cluster.Fresh && h.Facts.Marker.Cluster == "" {
+		return cmp.Or(d.unsetting(h).task(h, plan.Reset, needs...), hostTask(h, plan.Reset, "", nil))
 	}
 	detail := "stop and delete its pods and credentials"
 	if h.Spec.IsControlPlane() {
 		detail += ", and all of etcd's data"
 	}
-	return hostTask(h, plan.Reset, detail, d.run(h, kubeadm.Reset(d.wanted, h.Facts)), needs...)
+	return hostTask(h, plan.Reset, detail, d.reset(h), needs...)
+}
+
+// reset returns the work of taking the cluster off a host for good.
+func (d draft) reset(h *cluster.Host) work {
+	s := d.unsetting(h)
+	s.add(d.run(h, kubeadm.Reset(d.wanted, h.Facts)))
+	return s.run
+}
+
+// unsetting removes what a host gets before its join, which includes logins.
+func (d draft) unsetting(h *cluster.Host) *sequence {
+	s := &sequence{}
+	if h.Facts.LocalHAProxy.Config != "" {
+		s.add(d.run(h, endpoint.RemoveLocal()), "remove its own HAProxy")
+	}
+	if !h.Facts.Egress.IsZero() {
+		s.add(d.run(h, d.wanted.Software().SetEgress(host.Egress{}, h.Facts.Egress)), "remove its proxy and registries")
+	}
+	return s
 }

@@ -24,6 +24,9 @@ import (
 func Restore(ctx context.Context, session *cluster.Session, spec cluster.Spec, request addons.Request, source restore.Source, isolated bool) (*plan.Plan, error) {
 	r := newRestoreRun(session, spec, request, isolated)
 	r.source = source
+	if spec.SettingsErr != nil {
+		return nil, spec.SettingsErr
+	}
 	if spec.OwnsServers() && source.Open != nil {
 		return r.planWithServers(ctx)
 	}
@@ -67,10 +70,7 @@ func planRestore(r restoreRun, spec cluster.Spec, seen restoreState) (*plan.Plan
 	if err := checkGone(seen.source, seen.answering); err != nil {
 		return nil, err
 	}
-	d, err := newRestoreDraft(r, spec, seen)
-	if err != nil {
-		return nil, err
-	}
+	d := newRestoreDraft(r, spec, seen)
 	d.checkHosts()
 	ready := d.planRefusals()
 	ready = append(ready, d.planPreparation(ready)...)
@@ -89,20 +89,18 @@ func planRestore(r restoreRun, spec cluster.Spec, seen restoreState) (*plan.Plan
 	return d.withWarnings(), nil
 }
 
-func newRestoreDraft(r restoreRun, spec cluster.Spec, seen restoreState) (*restoreDraft, error) {
+func newRestoreDraft(r restoreRun, spec cluster.Spec, seen restoreState) *restoreDraft {
 	spec.Cluster.Endpoint = cmp.Or(spec.Cluster.Endpoint, restoredEndpoint(spec, seen))
 	state := asSetAside(spec, seen)
-	wanted, err := newCluster(spec, state)
-	if err != nil {
-		return nil, err
-	}
+	wanted := newCluster(spec, state)
 	d := &restoreDraft{apply: &apply{draft: newDraft(r.session, spec, state)}, asked: r, seen: seen}
 	d.wanted.Endpoint = wanted.Endpoint
 	d.wanted.CertSANs = wanted.CertSANs
 	d.first = state.Hosts[slices.Index(seen.Hosts, seen.first)]
+	d.serving = endpoint.Backends{d.first.Backend()}
 	d.seen.mark.Endpoint = wanted.Endpoint
 	d.steps = restore.Steps{Source: seen.source, Mark: d.seen.mark, Cluster: d.wanted, First: d.registration(d.first)}
-	return d, nil
+	return d
 }
 
 func (d *restoreDraft) describeSource() {
@@ -150,18 +148,21 @@ func (d *restoreDraft) howToLeaveOut() string {
 // planPreparation installs what the hosts lack while the old cluster still runs. It returns what the control planes need.
 func (d *restoreDraft) planPreparation(gate []*plan.Task) (needed []*plan.Task) {
 	var tasks []*plan.Task
-	for _, h := range d.nodeHosts() {
+	for _, h := range d.state.Hosts.Where(d.findings.Clear) {
 		s := d.preparation(h)
 		if d.runsAhead(h) {
 			d.addSetup(s, h)
 		}
 		task := s.task(h, plan.Prepare, gate...)
 		tasks = append(tasks, task)
-		if h.Spec.IsControlPlane() || d.runsAhead(h) {
+		if servesAPI(h) || d.runsAhead(h) {
 			needed = append(needed, task)
 		}
 	}
-	balanced := d.endpoint().PlanAdd(endpoint.Backends{d.first.Backend()}, gate...)
+	var balanced *plan.Task
+	if !d.wanted.IsNodeLocal() { // That list is part of the data.
+		balanced = d.endpoint().PlanAdd(d.serving, gate...)
+	}
 	d.plan.Add("Prepare", tasks...)
 	d.plan.Add("Balance", balanced)
 	return plan.NonNil(append(needed, balanced)...)

@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/version"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
@@ -83,6 +84,7 @@ func checkGone(source restore.Source, answering []string) error {
 // checkHosts notes every problem of a host.
 func (d *restoreDraft) checkHosts() {
 	d.checker().CheckHosts()
+	d.checkSettings()
 	d.findings.AddProblem(d.first, d.seen.wayToAPIErr)
 	for _, h := range d.state.Hosts {
 		d.findings.AddProblem(h, d.seen.diskErrs[h.String()])
@@ -90,14 +92,9 @@ func (d *restoreDraft) checkHosts() {
 			d.checker().CheckUpgrade(h)
 		}
 	}
-	controlPlanes := d.state.Hosts.ControlPlanes()
-	owns := func(h *cluster.Host) bool { return h.Facts.Owns(d.wanted.EndpointHost()) }
-	if len(controlPlanes) > 1 && controlPlanes.Any(owns) {
-		d.findings.AddProblem(d.first, plan.Failf(reason.FixedEndpoint, "the endpoint %s is one control plane's own address", d.wanted.Endpoint).
-			Thenf("add a host with the role load-balancer, or use a DNS name"))
-	}
-	if d.seen.mark.Isolated && !d.spec.OwnsServers() {
-		d.checkDrillEndpoint(d.state.Hosts.Any(owns))
+	d.findings.AddProblem(d.first, d.checkEndpointIsShared())
+	if d.seen.mark.Isolated && !d.spec.OwnsServers() && !d.wanted.IsNodeLocal() {
+		d.checkDrillEndpoint()
 	}
 }
 
@@ -107,8 +104,9 @@ func (d *restoreDraft) runsAhead(h *cluster.Host) bool {
 	return err == nil && h.State == cluster.Joined && installed.Minor() > version.MustParseGeneric(d.wanted.Version).Minor()
 }
 
-func (d *restoreDraft) checkDrillEndpoint(ownedByHost bool) {
+func (d *restoreDraft) checkDrillEndpoint() {
 	const next = "give the drill an endpoint, or a load balancer, of its own"
+	ownedByHost := d.state.Hosts.Any(func(h *cluster.Host) bool { return h.Facts.Owns(d.wanted.EndpointHost()) })
 	if d.wanted.Endpoint == d.seen.source.Endpoint && !ownedByHost {
 		d.findings.AddProblem(d.first, plan.Failf(reason.NotIsolated, "the endpoint %s is that of the real cluster", d.wanted.Endpoint).Thenf(next))
 	}
@@ -167,6 +165,9 @@ func restoredEndpoint(spec cluster.Spec, seen restoreState) string {
 		return seen.mark.Endpoint
 	}
 	holders := seen.holders()
+	if len(holders) == 0 && seen.source.Endpoint == clusterfile.NodeLocalEndpoint && seen.Balancer == nil {
+		return seen.source.Endpoint
+	}
 	if len(holders) == 0 {
 		return ""
 	}

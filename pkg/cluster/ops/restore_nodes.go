@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
+	"github.com/kubectl-machines/kubectl-machines/pkg/endpoint"
 	"github.com/kubectl-machines/kubectl-machines/pkg/host"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
@@ -31,6 +32,12 @@ func (d *restoreDraft) planReturns(needs []*plan.Task) (tasks []*plan.Task) {
 }
 
 func (d *restoreDraft) restartKubelet(ctx context.Context, h *cluster.Host) error {
+	// Its own list may have only control planes that are gone.
+	if d.wanted.IsNodeLocal() {
+		if err := d.run(h, endpoint.InstallLocal(d.wanted, d.serving))(ctx); err != nil {
+			return err
+		}
+	}
 	if err := d.runWithNode(ctx, h, d.steps.RestartKubelet); err != nil {
 		return err
 	}

@@ -17,7 +17,7 @@ import (
 
 // fitting says which Nodes of the data the hosts can be again. A host whose kubelet has no certificate is a new one.
 func (d *restoreDraft) fitting() restore.Fitting {
-	f := restore.Fitting{Cluster: d.wanted, Isolated: d.seen.mark.Isolated, Machines: map[string]restore.Machine{}}
+	f := restore.Fitting{Cluster: d.wanted, Isolated: d.seen.mark.Isolated, Machines: map[string]restore.Machine{}, First: d.first.Backend()}
 	for _, h := range d.nodeHosts() {
 		if h.Facts.KubeletName == "" || f.Isolated {
 			f.NewNames = append(f.NewNames, h.NodeName)

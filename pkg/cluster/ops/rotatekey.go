@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/encryption"
 	"github.com/kubectl-machines/kubectl-machines/pkg/etcd"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kubeadm"
 	"github.com/kubectl-machines/kubectl-machines/pkg/node"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
@@ -114,6 +115,7 @@ func planRotateKey(session *cluster.Session, spec cluster.Spec, seen rotationSta
 	}
 	r := rotation{draft: newDraft(session, spec, seen.State), seen: seen, hosts: seen.Hosts.JoinedControlPlanes()}
 	r.plan.Prepare = r.lockControlPlanes
+	r.planBalance()
 	gate := r.planWaits()
 	for _, config := range rest.Configs {
 		gate = append(gate, r.planStage(config, gate)...)
@@ -150,7 +152,7 @@ func (r rotation) lockControlPlanes(ctx context.Context) error {
 func (r rotation) planWaits() (tasks []*plan.Task) {
 	for i, h := range r.hosts {
 		if found := r.seen.copies[i]; !found.Ready && !found.Stale {
-			tasks = append(tasks, hostTask(h, plan.Wait, "until its API server is ready", r.run(h, encryption.AwaitAPIServer())))
+			tasks = append(tasks, hostTask(h, plan.Wait, "until its API server is ready", r.run(h, kubeadm.AwaitAPIServer(4*time.Minute))))
 		}
 	}
 	r.plan.Add("Wait", tasks...)
@@ -168,7 +170,7 @@ func (r rotation) planStage(config encryption.Config, gate []*plan.Task) []*plan
 	var turns []turn
 	for i, h := range r.hosts {
 		found := r.seen.copies[i]
-		t := turn{host: h, detail: detail, change: r.run(h, found.Install(config))}
+		t := turn{host: h, detail: detail, change: r.run(h, found.Install(config)), stopsAPI: true}
 		switch {
 		case found.Uses(config):
 		case found.Ready:

@@ -21,6 +21,9 @@ import (
 // ApplyServers is Apply for a file with a hetzner section: it plans the cloud's resources, and then the cluster on them.
 // It also reports whether that cluster is a new one.
 func ApplyServers(ctx context.Context, session *cluster.Session, spec cluster.Spec, request addons.Request, options RemoveOptions) (p *plan.Plan, isNew bool, err error) {
+	if spec.SettingsErr != nil {
+		return nil, false, spec.SettingsErr
+	}
 	options.keepsLocation = func(location string) bool { return runsPodsIn(spec.File, location) }
 	r := serversRun{session: session, spec: spec, request: request, options: options}
 	var seen serversState

@@ -78,6 +78,8 @@ func (r serversRun) checkBeforeBuying(ctx context.Context, cloud *infra.State) e
 	var problems plan.Problems
 	_, err := charts.Read(r.spec.File)
 	problems.Add(err)
+	_, err = r.spec.Logins.Into(r.spec.Cluster.Nodes.Egress)
+	problems.Add(err)
 	for _, pool := range cmp.Or(r.spec.File.Addons.Autoscaler, &clusterfile.Autoscaler{}).Pools {
 		problems.Add(cloud.Project.CheckOnSale(ctx, pool.ServerType, pool.Location))
 	}

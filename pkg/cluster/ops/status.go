@@ -33,7 +33,9 @@ type Status struct {
 	Addons   []addons.Summary `json:"addons,omitempty"`
 	Hetzner  *infra.Status    `json:"hetzner,omitempty"`
 	Backups  *BackupStatus    `json:"backups,omitempty"`
-	Problems plan.Faults      `json:"problems"`
+	// Outdated are the autoscaler's Nodes that a new server would differ from.
+	Outdated []OutdatedNode `json:"outdatedNodes,omitempty"`
+	Problems plan.Faults    `json:"problems"`
 
 	Warnings []string `json:"-"`
 }
@@ -105,6 +107,8 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 	s.Problems.Add(self, seen.addonsErr)
 	s.Problems.Add(self, seen.dns.fault)
 	s.Problems.Add(self, seen.encryptionErr)
+	s.Problems.Add(self, spec.SettingsErr)
+	s.Problems.Add(self, checkRebootEnded(seen.State))
 	for _, addon := range s.Addons {
 		s.Problems.Add(plan.Target{Kind: "Addon", Name: addon.Name}, addon.Faults.Err())
 	}
@@ -132,6 +136,7 @@ func judge(session *cluster.Session, spec cluster.Spec, seen statusState) Status
 		s.Hosts = append(s.Hosts, d.hostStatus(h, front, seen.now))
 		s.Problems.Add(h.Target(), d.findings.ProblemsOf(h).Err())
 	}
+	s.Outdated = d.outdatedNodes()
 	d.warnOfUnlistedNodes("not in the file: %s")
 	s.Warnings = d.findings.Warnings
 	return s
@@ -158,6 +163,8 @@ func (d draft) hostStatus(h *cluster.Host, front endpoint.Endpoint, now time.Tim
 	if len(h.Facts.Repairs) > 0 {
 		d.findings.AddProblem(h, plan.Failf(reason.NeedsRepair, "an apply has yet to %s", strings.Join(h.Facts.Repairs, ", and to ")).Thenf(runApply))
 	}
+	d.findings.AddProblem(h, d.checkSettingsOf(h))
+	d.findings.AddProblem(h, d.checkWayToAPI(h))
 	if h.Node == nil && d.state.Phase == cluster.Running {
 		d.findings.AddProblem(h, plan.Failf(reason.NotReady, "its Node is missing").Thenf("run `systemctl restart kubelet` on it"))
 	}
@@ -209,7 +216,7 @@ func (d draft) checkBackend(h *cluster.Host, front endpoint.Endpoint) string {
 	backend, _ := backends.Named(h.NodeName)
 	switch {
 	case !known || h.State != cluster.Joined:
-	case backend.Health == "":
+	case backend.Health == "" || backend.IsPaused():
 		d.findings.AddProblem(h, plan.Failf(reason.NotBalanced, "the load balancer does not serve it").Thenf(runApply))
 	case !strings.HasPrefix(backend.Health, "UP"):
 		d.findings.AddProblem(h, plan.Failf(reason.NotBalanced, "the load balancer has it as %s", backend.Health).

@@ -121,6 +121,8 @@ func planUpgrade(session *cluster.Session, spec cluster.Spec, seen upgradeState,
 	u.wanted.Version = spec.Cluster.Version
 	pending, gate := u.planChecks()
 
+	u.planBalance()
+
 	// All hosts get their images first, since kube-proxy moves everywhere at once.
 	downloads := map[*cluster.Host]*plan.Task{}
 	var stage []*plan.Task
@@ -215,7 +217,6 @@ func (u upgrade) rolling() rolling {
 		stage:          "Upgrade",
 		maxUnavailable: u.options.MaxUnavailable,
 		cordon:         node.ForUpgrade,
-		notBack:        u.notUpgraded,
 	}
 	if u.drains() {
 		r.drain = &u.options.Drain
@@ -225,11 +226,12 @@ func (u upgrade) rolling() rolling {
 
 // turnOf returns a host's turn. The first control plane moves the cluster itself, whatever it has installed.
 func (u upgrade) turnOf(h *cluster.Host, first bool, download *plan.Task) turn {
-	t := turn{host: h, detail: "uncordon", needs: plan.NonNil(download), halfDone: isHalfUpgraded(h)}
+	t := turn{host: h, detail: "uncordon", needs: plan.NonNil(download), halfDone: isHalfUpgraded(h), notBack: u.notUpgraded}
 	if !first && !isBehind(u.spec, h) {
 		return t
 	}
 	t.change = u.run(h, kubeadm.Upgrade(u.wanted, h.Facts, first))
+	t.stopsAPI = h.Facts.RunsAPIServer()
 	t.detail = fmt.Sprintf("%s to %s", h.Node.Status.NodeInfo.KubeletVersion, u.wanted.Version)
 	if !u.wanted.Packages.Preinstalled {
 		t.detail += ", containerd " + h.Facts.Containerd + " to the latest package"

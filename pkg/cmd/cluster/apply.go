@@ -67,8 +67,11 @@ func newApply(env *cli.Env) *cobra.Command {
 		Long: `Make the cluster of a file, or bring it in line with the file.
 
 It looks at every host before it changes any, and succeeds once each Node takes pods. On a host that
-has joined it restarts nothing, except for a repair that the plan names. A host that is left out of
-the file is reported, never removed.
+has joined it restarts only what the plan names. A host that is left out of the file is reported,
+never removed.
+
+Changed settings reach one host at a time. If a component does not come back with them, its host
+puts the old ones back, even if this command is killed, and the run stops.
 
 With a hetzner section it first creates the servers and all that they need, and shows their price.
 The token comes from HCLOUD_TOKEN, or the hcloud CLI's context. A lower count, or a new type, image
@@ -80,13 +83,18 @@ or location, deletes servers and so needs --delete-servers. They are replaced on
   kubectl machines cluster apply -f cluster.yaml --ssh-accept-new
 
   # After changing a pool's count or serverType
-  kubectl machines cluster apply -f cluster.yaml --delete-servers`,
+  kubectl machines cluster apply -f cluster.yaml --delete-servers
+
+  # After adding "balancer: node-local" and two more control planes
+  kubectl machines cluster apply -f cluster.yaml --change-endpoint`,
 	}
 	a := newApplier(env, command)
 	s := newSource(env, command, a.ssh).withImages()
 	cli.AddRemoveFlags(command, &a.removal)
 	addNoBackupFlag(command, &a.removal.NoBackup)
+	changesEndpoint := command.Flags().Bool("change-endpoint", false, "Permit moving a running cluster to the endpoint, or the load balancer, that the file has")
 	return s.withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
+		spec.ChangesEndpoint = *changesEndpoint
 		return a.apply(ctx, session, spec, "-f "+s.file)
 	})
 }

@@ -17,7 +17,7 @@ import (
 // New returns the command group.
 func New(env *cli.Env) *cobra.Command {
 	return cli.Group("cluster", "Build and keep a kubeadm cluster over SSH",
-		newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newRenewCerts(env),
+		newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newReboot(env), newRenewCerts(env),
 		newRotateKey(env), newDefragment(env), newRestore(env), newRecover(env), newReset(env), newDestroy(env))
 }
 
@@ -36,14 +36,46 @@ that package is held. It goes one minor at a time, and never back.`,
 	var options ops.UpgradeOptions
 	cli.AddDrainFlags(command, &options.Drain)
 	addNoBackupFlag(command, &options.NoBackup)
-	command.Flags().IntVar(&options.MaxUnavailable, "max-unavailable", 1, "How many workers may be out of service at once")
+	addMaxUnavailableFlag(command, &options.MaxUnavailable)
 	upgrade := func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) (*plan.Plan, error) {
-		if options.MaxUnavailable < 1 {
-			return nil, cli.UsageError(command, errors.New("--max-unavailable must be at least 1"))
-		}
 		return ops.Upgrade(ctx, session, spec, state, options)
 	}
 	return newSource(env, command, cli.NewSSHChange(env, command)).withImages().withPlan(upgrade)
+}
+
+func addMaxUnavailableFlag(command *cobra.Command, most *int) {
+	command.Flags().IntVar(most, "max-unavailable", 1, "How many workers may be out of service at once")
+	command.PreRunE = func(*cobra.Command, []string) error {
+		if *most < 1 {
+			return cli.UsageError(command, errors.New("--max-unavailable must be at least 1"))
+		}
+		return nil
+	}
+}
+
+func newReboot(env *cli.Env) *cobra.Command {
+	command := &cobra.Command{
+		Use:   "reboot -f FILE [HOST...]",
+		Short: "Drain and reboot the Nodes in turn",
+		Long: `Drain and reboot the Nodes in turn.
+
+It takes the control planes one by one, etcd's leader last, and then the workers. A host is done once
+it has a new boot ID and its Node takes pods again. If one does not come back, no other is drained.
+After a run that was stopped, the next one reboots only the hosts that were left.`,
+		Example: `  # After a kernel update
+  kubectl machines cluster reboot -f cluster.yaml --if-required
+
+  kubectl machines cluster reboot -f cluster.yaml worker-1 worker-2`,
+	}
+	var options ops.RebootOptions
+	cli.AddDrainFlags(command, &options.Drain)
+	addMaxUnavailableFlag(command, &options.MaxUnavailable)
+	command.Flags().BoolVar(&options.IfRequired, "if-required", false, "Take only the hosts whose package manager asks for a reboot")
+	reboot := func(ctx context.Context, session *cluster.Session, spec cluster.Spec, state cluster.State) (*plan.Plan, error) {
+		options.Hosts = command.Flags().Args()
+		return ops.Reboot(ctx, session, spec, state, options)
+	}
+	return newSource(env, command, cli.NewSSHChange(env, command)).withHostNames().withPlan(reboot)
 }
 
 func newRenewCerts(env *cli.Env) *cobra.Command {

@@ -35,7 +35,7 @@ and their cost. The exit status is 1 if anything is wrong.`,
 		for _, warning := range status.Warnings {
 			env.Report.Warn(warning)
 		}
-		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status), backupTable(status.Backups), billTable(status.Hetzner))
+		return cli.PrintStatus(env, format, "ClusterStatus", status, status.Problems, hostTable(status), etcdTable(status), outdatedTable(status), backupTable(status.Backups), billTable(status.Hetzner))
 	})
 }
 
@@ -62,6 +62,14 @@ func etcdTable(status ops.Status) [][]string {
 			state = "Unhealthy"
 		}
 		rows = append(rows, []string{member.Name, member.Address, state, member.Database.String()})
+	}
+	return rows
+}
+
+func outdatedTable(status ops.Status) [][]string {
+	rows := [][]string{{"OUTDATED NODE", "POOL", "VERSION", "BEHIND IN"}}
+	for _, n := range status.Outdated {
+		rows = append(rows, []string{n.Name, n.Pool, n.Version, strings.Join(n.BehindIn, ",")})
 	}
 	return rows
 }

@@ -21,6 +21,8 @@ type source struct {
 	local   bool
 	// readsImages is set for a command that imports the file's images.
 	readsImages bool
+	// takesHostNames is set for a command whose arguments name hosts of the file.
+	takesHostNames bool
 }
 
 func newSource(env *cli.Env, command *cobra.Command, ssh *cli.SSHFlags) *source {
@@ -34,6 +36,12 @@ func newSource(env *cli.Env, command *cobra.Command, ssh *cli.SSHFlags) *source 
 func (s *source) orHost() *source {
 	s.command.Args = cobra.MaximumNArgs(1)
 	s.command.Flags().BoolVar(&s.local, "local", false, "Mean this computer, in place of a host")
+	return s
+}
+
+func (s *source) withHostNames() *source {
+	s.command.Args = cobra.ArbitraryArgs
+	s.takesHostNames = true
 	return s
 }
 
@@ -55,7 +63,7 @@ func oneHost(command *cobra.Command, args []string, local bool) (*clusterfile.Cl
 }
 
 func (s *source) load(args []string) (*clusterfile.Cluster, error) {
-	hasHost := s.local || len(args) > 0
+	hasHost := s.local || len(args) > 0 && !s.takesHostNames
 	switch {
 	case s.file != "" && hasHost:
 		return nil, cli.UsageError(s.command, errors.New("give either -f or a host"))

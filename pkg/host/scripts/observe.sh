@@ -30,13 +30,20 @@ observe() {
 	say_file kubeletConf $kube/kubelet.conf
 	say_file adminConf $kube/admin.conf
 	say_file apiServer $kube/manifests/kube-apiserver.yaml
+	for component in etcd kube-controller-manager kube-scheduler; do say_file $component $kube/manifests/$component.yaml; done
 	say_file servingCert $kube/pki/apiserver.crt
 	for file in $kube/pki/*-client.crt $kube/pki/etcd/server.crt $kube/pki/etcd/peer.crt; do say_file cert "$file"; done
 	client=/var/lib/kubelet/pki/kubelet-client-current.pem
 	[ ! -e $client ] || say kubeletCert "$(sed -n '/BEGIN CERT/,/END CERT/p' $client | base64 -w0)"
 	awk 'NF == 3 && $3 == "kubectl-machines" { print "adminKey=" $1, $2 }' /root/.ssh/authorized_keys 2>/dev/null || :
 	say_file haproxy /etc/haproxy/haproxy.cfg
-	! has haproxy || curl -sf -m 3 --unix-socket "$haproxy_socket" 'http://localhost/;csv' | sed 's/^/backend=/'
+	say_statistics backend "$haproxy_socket"
+	say_file localHAProxy $own_etc/haproxy.cfg
+	say_statistics localBackend "$local_socket"
+	say_file egress $own_etc/egress.json
+	dir=$(kubelet_dir)
+	[ ! "$dir" ] || say_file kubeletSettings "$dir/$kubelet_settings"
+	say_file undo $own/undo/part
 
 	kubeadm_version=$(kubeadm version -o short 2>/dev/null) || :
 	kubelet_version=$(kubelet --version 2>/dev/null) || :
@@ -48,6 +55,9 @@ observe() {
 	[ ! "$with_images" ] || list_images
 	say now "$(date +%s)"
 }
+
+# say_statistics KEY SOCKET
+say_statistics() { [ ! -e "$2" ] || curl -sf -m 3 --noproxy '*' --unix-socket "$2" 'http://localhost/;csv' | sed "s/^/$1=/"; }
 
 # containerd lists an image under its config's digest too, but not always when an import has moved a tag.
 list_images() {

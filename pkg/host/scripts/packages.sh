@@ -1,4 +1,5 @@
 # Installs packages with apt or dnf.
+use_proxy
 
 # patiently COMMAND... waits for the background upgrades that hold apt's locks. It leaves the output in $said.
 patiently() {

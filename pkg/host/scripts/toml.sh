@@ -41,7 +41,7 @@ function key(  path) {
 }
 function dotted(path,  keys, count, i, result) {
 	count = split(path, keys, " ")
-	for (i = 1; i <= count; i++) result = result (i > 1 ? "." : "") (keys[i] ~ /[.]/ ? "\"" keys[i] "\"" : keys[i])
+	for (i = 1; i <= count; i++) result = result (i > 1 ? "." : "") (keys[i] ~ /[^A-Za-z0-9_-]/ ? "\"" keys[i] "\"" : keys[i])
 	return result
 }
 function offer(table, where, before, after) {

@@ -1,12 +1,7 @@
 # Joins a new server at its first boot.
 join_at_boot() {
-	if [ -e $kube/kubelet.conf ]; then
-		echo 'This host has joined a cluster already.'
-		return
-	fi
 	name=$(server_name | tr A-Z a-z)
 	case $name in *[!a-z0-9.-]*) fail "the hostname '$name' cannot be a Node's name" ;; esac
-	set_up
 	address=
 	tries=120
 	# A private interface can appear late.

@@ -4,15 +4,7 @@ renew() {
 	! ready || was_ready=yes
 	use_config "$config"
 	kubeadm certs renew all --config $config_file
-
-	# A renewal keeps the old names, so this one is made anew, beside the one in use.
-	rm -rf "$staging"
-	install -d -m 700 "$staging"
-	ln -s $kube/pki/ca.crt $kube/pki/ca.key "$staging"
-	use_config "$staging_config"
-	kubeadm init phase certs apiserver --config $config_file
-	mv "$staging/apiserver.key" "$staging/apiserver.crt" $kube/pki
-	rm -r "$staging"
+	replace_serving_certificate
 
 	if [ "$renew_kubelet" ]; then
 		use_config "$config"
@@ -30,4 +22,15 @@ renew() {
 	# The API server needs etcd while it shuts down, and the controllers need the API server when they start.
 	restart_components kube-apiserver etcd
 	restart_components kube-controller-manager kube-scheduler
+}
+
+# A renewal keeps the old names, so this one is made anew, beside the one in use.
+replace_serving_certificate() {
+	rm -rf "$staging"
+	install -d -m 700 "$staging"
+	ln -s $kube/pki/ca.crt $kube/pki/ca.key "$staging"
+	use_config "$staging_config"
+	kubeadm init phase certs apiserver --config $config_file
+	mv "$staging/apiserver.key" "$staging/apiserver.crt" $kube/pki
+	rm -r "$staging"
 }

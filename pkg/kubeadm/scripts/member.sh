@@ -56,6 +56,7 @@ reset_host() {
 	unschedule
 	wipe
 	set_aside $encryption_file
+	rm -rf $kube/settings $kube/kubelet.conf.d/$kubelet_settings $own/undo
 	# A CNI's leftovers would hand out addresses of the old range.
 	rm -rf /etc/cni/net.d/10-flannel.conflist /etc/cni/net.d/10-calico.conflist /etc/cni/net.d/calico-kubeconfig /var/lib/cni/networks/cbr0 /var/lib/calico /run/flannel/subnet.env
 	for link in cni0 flannel.1 flannel-v6.1 vxlan.calico; do ip link delete $link 2>/dev/null || :; done

@@ -5,9 +5,13 @@ ready() { api_curl -f -m 3 -o /dev/null https://127.0.0.1:6443/readyz; }
 etcd_is_ready() { curl -sf -m 3 --noproxy '*' -o /dev/null 'http://127.0.0.1:2381/health?exclude=NOSPACE&exclude=CORRUPT'; }
 api_is_closed() { ! api_curl -m 3 -o /dev/null https://127.0.0.1:6443/livez; }
 
+containers_of() {
+	ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"
+}
+
 # running COMPONENT prints the ID of its container, if that runs.
 running() {
-	containers=$(ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system")
+	containers=$(containers_of "$1")
 	[ ! "$containers" ] || ctr -n k8s.io tasks list | awk '$3 == "RUNNING" { print $1 }' | grep -Fx "$containers" || :
 }
 
