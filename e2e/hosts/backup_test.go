@@ -15,7 +15,9 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/s3server"
 )
 
-func (u user) clusterFile() string { return testenv.ReadFile(u.T, filepath.Join(u.Home, "cluster.yaml")) }
+func (u user) clusterFile() string {
+	return testenv.ReadFile(u.T, filepath.Join(u.Home, "cluster.yaml"))
+}
 
 // keepsASchedule adds a schedule to a running cluster, sees it prune and fail, and takes it away again.
 func (u user) keepsASchedule(apply string, controlPlanes ...string) {

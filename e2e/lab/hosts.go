@@ -4,8 +4,11 @@ package lab
 
 import (
 	"fmt"
+	"os/exec"
 	"strconv"
+	"sync"
 	"testing"
+	"time"
 )
 
 // The kinds of host.
@@ -58,4 +61,17 @@ func newLabUser(t testing.TB) *User {
 		t.Skip("needs the lab, as e2e/lab/README.md says")
 	}
 	return NewUser(t)
+}
+
+// StartAfterReboots does a machine's firmware's part until the test ends: a host that reboots only stops.
+func (u *User) StartAfterReboots() {
+	ctx := u.T.Context()
+	const startStopped = `for host in $(podman ps --all --quiet --filter status=exited); do podman start "$host"; done`
+	var watcher sync.WaitGroup
+	watcher.Go(func() {
+		for ; ctx.Err() == nil; time.Sleep(2 * time.Second) {
+			_ = exec.CommandContext(ctx, "sh", "-c", startStopped).Run() // The next round tries again.
+		}
+	})
+	u.T.Cleanup(watcher.Wait)
 }
