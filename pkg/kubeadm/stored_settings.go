@@ -5,6 +5,7 @@ import (
 	"reflect"
 	"slices"
 
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
 	"sigs.k8s.io/yaml"
 
@@ -53,4 +54,27 @@ func StoreSettings(ctx context.Context, client *kube.Client, wanted Settings, ea
 func ConfigWithoutSettings(c Cluster, n Node, earlier History) (string, error) {
 	text, _, err := WithSettings(c.Config.Text, Settings{}, earlier)
 	return n.initDocument() + text, err
+}
+
+// ExtraArgs returns the values of each flag that the stored config gives a component.
+func (c ClusterConfiguration) ExtraArgs(component Component) map[string][]string {
+	var document map[string]any
+	var flags args
+	_ = yaml.Unmarshal([]byte(c.Text), &document) // It has been read before.
+	stored, _, _ := unstructured.NestedFieldNoCopy(document, append(component.section(), "extraArgs")...)
+	_ = convert(stored, &flags) // kubeadm itself would refuse any other shape.
+	values := map[string][]string{}
+	for _, flag := range flags {
+		values[flag.Name] = append(values[flag.Name], flag.Value)
+	}
+	return values
+}
+
+// ReadKubeletConfig returns the text that all kubelets share. It is empty if the cluster has none.
+func ReadKubeletConfig(ctx context.Context, client *kube.Client) (string, error) {
+	text, err := storedKubeletConfig().read(ctx, client)
+	if apierrors.IsNotFound(err) {
+		return "", nil
+	}
+	return text, err
 }

@@ -69,10 +69,10 @@ roll_back() {
 	esac
 }
 
-# can_pull is true only where crictl can tell. The pause image is the smallest that every host needs.
+# can_pull REPOSITORY tries the pause image, which is the smallest that every host needs.
 can_pull() {
 	pause=$(kubeadm config images list --kubernetes-version "$version" --image-repository "$1" 2>/dev/null | grep /pause:)
-	has crictl && pulled=$(timeout 30 crictl --runtime-endpoint "$cri_socket" pull "$pause" 2>&1)
+	pulled=$(pull_image "$pause" 30)
 }
 
 change_egress() {
@@ -84,7 +84,7 @@ change_egress() {
 
 set_and_try_egress() {
 	set_egress
-	[ ! "$could_pull" ] || can_pull "$new_repository" || fail "containerd can no longer pull $pause: $(printf '%s\n' "$pulled" | tail -n 1)"
+	[ ! "$could_pull" ] || can_pull "$new_repository" || fail "containerd can no longer pull $pause: $pulled"
 }
 
 kubelet_is_healthy() { curl -sf -m 3 --noproxy '*' -o /dev/null http://127.0.0.1:10248/healthz; }
@@ -162,8 +162,8 @@ $1 does not come back"
 change_component() {
 	manifest=$kube/manifests/$component.yaml
 	[ "$(cat "$manifest")" = "$(printf %s "$planned_from")" ] || fail "$manifest has changed since the plan was made"
-	# With crictl, a new image is pulled while the old container still serves.
-	! has crictl || [ "$(ctr -n k8s.io images list --quiet "name==$image")" ] || crictl --runtime-endpoint "$cri_socket" pull "$image"
+	# A new image is pulled while the old container still serves.
+	[ "$(ctr -n k8s.io images list --quiet "name==$image")" ] || pull_image "$image" 900
 	try_out "$component" set_component "$manifest"
 }
 

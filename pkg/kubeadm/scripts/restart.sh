@@ -5,6 +5,28 @@ ready() { api_curl -f -m 3 -o /dev/null https://127.0.0.1:6443/readyz; }
 etcd_is_ready() { curl -sf -m 3 --noproxy '*' -o /dev/null 'http://127.0.0.1:2381/health?exclude=NOSPACE&exclude=CORRUPT'; }
 api_is_closed() { ! api_curl -m 3 -o /dev/null https://127.0.0.1:6443/livez; }
 
+# cri METHOD DEPTH TEXT SECONDS calls containerd as the kubelet does, since many hosts have no crictl. It prints the cause of a failure.
+# The request is gRPC's frame around a text, which is the first field of DEPTH nested messages.
+cri() (
+	size=${#3} depth=$2 fields=
+	while [ $((depth -= 1)) -ge 0 ]; do
+		if [ $size -lt 128 ]; then
+			fields=$(printf '\\012\\%03o' $size)$fields size=$((size + 2))
+		else
+			fields=$(printf '\\012\\%03o\\%03o' $((size % 128 + 128)) $((size / 128)))$fields size=$((size + 3))
+		fi
+	done
+	frame=$(printf '\\000\\000\\000\\%03o\\%03o' $((size / 256)) $((size % 256)))
+	answer=$(printf "$frame$fields%s" "$3" | curl -sS -m "$4" --noproxy '*' --http2-prior-knowledge --unix-socket "${cri_socket#unix://}" \
+		-H 'content-type: application/grpc' --data-binary @- -D - -o /dev/null "http://localhost/runtime.v1.$1" 2>&1) || :
+	case $answer in *'grpc-status: 0'*) exit ;; esac
+	printf '%s\n' "${answer##*grpc-message: }" | head -n 1 | tr -d '\r'
+	exit 1
+)
+
+# pull_image NAME SECONDS
+pull_image() { cri ImageService/PullImage 2 "$1" "$2"; }
+
 containers_of() {
 	ctr -n k8s.io containers list --quiet "labels.\"io.kubernetes.container.name\"==$1,labels.\"io.kubernetes.pod.namespace\"==kube-system"
 }
@@ -63,7 +85,7 @@ stop_container() {
 	ends_within $grace "$pid" || ctr -n k8s.io tasks kill --signal KILL "$2" || :
 	ends_within 30 "$pid" || fail "the container of $1 does not end"
 	# The kubelet takes an ended container for a crash, and waits longer after each. It has no back-off for one that is gone.
-	! has crictl || crictl --runtime-endpoint "$cri_socket" rm --force --keep-logs "$2" >/dev/null 2>&1 || :
+	cri RuntimeService/RemoveContainer 1 "$2" 30 >/dev/null || :
 }
 
 # stop_components COMPONENT... ends them in that order.

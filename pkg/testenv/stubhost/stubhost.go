@@ -26,7 +26,7 @@ cni.bin_dir = "/opt/cni/bin"
 containerd = {default_runtime_name = "runc", runtimes.runc.options.SystemdCgroup = true}
 `
 
-const realPrograms = "awk base64 cat chmod chown cp cut date grep head install mkdir mv readlink rm sed sh sort stat sync tail touch tr"
+const realPrograms = "awk base64 cat chmod chown cp cut date env grep head install mkdir mv readlink rm sed sh sort stat sync tail touch tr"
 
 // New returns a host that has Kubernetes v1.34.3 installed.
 func New(t *testing.T) Host {
