@@ -33,7 +33,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.WriteCluster("network: {cni: none, podCIDR: 172.30.0.0/16}", first, second, third+", nodeIP: 172.30.0.99")
 		u.refused(apply, "node1 node2 node3", "Host node1 failed: its address 172.30.0.11 is inside", "172.30.0.99 is none of its addresses")
 		u.WriteCluster("endpoint: api.lab", first, "address: node2:1, roles: [control-plane]", third)
-		u.refused(apply, "node1 node3", "Host node2:1 failed: connect to", "Host node1 skipped")
+		u.refused(apply, "node1 node3", "Host node2:1 failed: connect to", "The skipped steps need one that did not succeed")
 		u.On("node2", "hostname BOX-1")
 		u.On("node3", "hostname BOX-1")
 		u.WriteCluster("", first, second, third)

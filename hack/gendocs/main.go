@@ -11,8 +11,10 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 const notice = "<!-- `make docs` writes this page from the code. -->\n\n"
@@ -26,7 +28,40 @@ func main() {
 }
 
 func pages() map[string]string {
-	return map[string]string{"commands.md": commandsPage(), "cluster-file.md": filePage(), "cluster.schema.json": fileSchema()}
+	return map[string]string{"commands.md": commandsPage(), "cluster-file.md": filePage(), "reasons.md": reasonsPage(), "cluster.schema.json": clusterfile.Schema()}
+}
+
+func filePage() string {
+	var page strings.Builder
+	page.WriteString(notice + strings.ReplaceAll(`# The cluster file
+
+It holds no secrets, and paths in it are relative to it. An unknown key is an error.
+'kubectl machines cluster example hosts' prints a file to start from, and [cluster.yaml](cluster.yaml) is a longer one.
+[cluster.schema.json](cluster.schema.json) is for editors. 'kubectl machines explain KEY' prints the rows below.
+Each key below 'addons.' can also be given with '--set', without that prefix; a list only as a whole.
+
+| Key | Type | Meaning |
+|---|---|---|
+`, "'", "`"))
+	for _, key := range clusterfile.Keys() {
+		fmt.Fprintf(&page, "| `%s` | %s | %s |\n", key.Path, key.Type, key.Meaning)
+	}
+	return page.String()
+}
+
+func reasonsPage() string {
+	var page strings.Builder
+	page.WriteString(notice + "# Reason codes\n\nEach failed or skipped step has one of these, as has each problem of a status. In JSON it is the field `reason`.\n" +
+		"They are never renamed. `kubectl machines explain REASON` prints the same meanings.\n")
+	topic := ""
+	for _, code := range reason.All() {
+		if code.Topic != topic {
+			topic = code.Topic
+			fmt.Fprintf(&page, "\n## %s\n\n| Reason | It means that |\n|---|---|\n", topic)
+		}
+		fmt.Fprintf(&page, "| `%s` | %s |\n", code.Name, code.Meaning)
+	}
+	return page.String()
 }
 
 // leaves returns the commands that do something.

@@ -4,9 +4,11 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
 
@@ -40,4 +42,31 @@ func TestEveryExampleAndLinkHolds(t *testing.T) {
 			}
 		}
 	}
+}
+
+var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
+
+// A block that begins with a key of the cluster file is a file, or a part of one.
+func TestEveryClusterFileInTheDocsIsValid(t *testing.T) {
+	paths, _ := filepath.Glob("../../docs/*.md")
+	loaded := 0
+	for _, path := range append(paths, "../../README.md") {
+		for _, block := range yamlBlock.FindAllStringSubmatch(testenv.ReadFile(t, path), -1) {
+			text := "\n" + block[1]
+			has := func(key string) bool { return strings.Contains(text, "\n"+key+":") }
+			if !slices.ContainsFunc([]string{"hosts", "hetzner", "addons", "apiServer", "kubelet", "proxy", "registries", "packages", "network"}, has) {
+				continue
+			}
+			for _, line := range []string{"name: prod", "kubernetesVersion: v1.34.3"} {
+				if key, _, _ := strings.Cut(line, ":"); !has(key) {
+					text += line + "\n"
+				}
+			}
+			if _, err := clusterfile.Load("-", strings.NewReader(text)); err != nil {
+				t.Errorf("%s:%s%v", path, text, err)
+			}
+			loaded++
+		}
+	}
+	testenv.Equal(t, "the docs have cluster files", loaded > 10, true)
 }

@@ -69,7 +69,7 @@ func renderAutoscaler(ctx context.Context, j *job) (bundle.Objects, error) {
 		return nil, err
 	}
 	if len(settings.Pools) == 0 || j.record.Cluster == "" {
-		return nil, plan.Failf(reason.InvalidSetting, "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f, as docs/addons.md shows")
+		return nil, plan.Failf(reason.InvalidSetting, "it needs the cluster's name and at least one pool").Thenf("give them in a file with -f; `kubectl machines explain addons.cluster-autoscaler` lists the keys")
 	}
 	if err := j.checkPoolSettings(); err != nil {
 		return nil, err

@@ -88,7 +88,7 @@ func (p *planner) findOffer(ctx context.Context, b *binder) (err error) {
 	}
 	allowed, err := b.provider.client.Can(ctx, authorizationv1.ResourceAttributes{Verb: "bind", Group: kcp.Group, Resource: "apiexports", Name: ref.Name})
 	if err == nil && !allowed && b.live == nil {
-		err = plan.Failf(reason.Forbidden, "you lack the verb bind on APIExport %s", ref).Thenf("ask its provider for it (docs/permissions.md has the rule)")
+		err = plan.Failf(reason.Forbidden, "you lack the verb bind on APIExport %s", ref).Thenf("ask its provider for a Role with that verb on apiexports.apis.kcp.io")
 	}
 	if err != nil {
 		return err

@@ -75,10 +75,11 @@ func (s *scene) RoundTrip(request *http.Request) (*http.Response, error) {
 	return s.next.RoundTrip(request)
 }
 
-func (*scene) Planned(*plan.Plan) {}
-func (*scene) Begin(string, int)  {}
-func (*scene) Advance()           {}
-func (*scene) End()               {}
+func (*scene) Planned(*plan.Plan)  {}
+func (*scene) Begin(string, int)   {}
+func (*scene) Started(plan.Step)   {}
+func (*scene) Advance(plan.Target) {}
+func (*scene) End()                {}
 
 func (s *scene) Doing(_ plan.Target, text string) {
 	s.mu.Lock()

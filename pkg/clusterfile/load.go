@@ -19,12 +19,12 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 		return nil, problems
 	}
 	if len(items) != 1 {
-		return nil, plan.Failf(reason.InvalidFile, "%s holds %s, and a cluster file has one", path, plan.Count(len(items), "object")).Thenf("see docs/cluster.yaml for an example")
+		return nil, plan.Failf(reason.InvalidFile, "%s holds %s, and a cluster file has one", path, plan.Count(len(items), "object")).Thenf("`kubectl machines cluster example hosts` prints one")
 	}
 	item := items[0]
 	if _, masters := item.Object["masters_pool"]; masters || item.Text("cluster_name")+item.Text("k3s_version") != "" {
 		return nil, plan.Failf(reason.InvalidFile, "%s is a config of hetzner-k3s, not a cluster file", path).
-			Thenf("write one with `name` and `addons`, as in docs/cluster.yaml; the token goes into HCLOUD_TOKEN")
+			Thenf("start from `kubectl machines cluster example hetzner`; for add-ons alone, `name` and `addons` are enough. The token goes into HCLOUD_TOKEN")
 	}
 	if kind, version := item.Text("kind"), item.Text("apiVersion"); !strings.EqualFold(cmp.Or(kind, Kind), Kind) || !strings.EqualFold(cmp.Or(version, APIVersion), APIVersion) {
 		return nil, plan.Failf(reason.InvalidFile, "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, or update the plugin")

@@ -1,6 +1,6 @@
 // Package clusterfile is the cluster file: its types, and its loader.
 //
-// The doc tags are the source of the JSON Schema and of the table in docs/cluster-file.md.
+// The doc tags are the source of the JSON Schema, of `explain` and of the table in docs/cluster-file.md.
 package clusterfile
 
 import (

@@ -26,7 +26,7 @@ type checker struct {
 
 func (c *checker) refuse(path, format string, args ...any) {
 	if len(c.problems) < 100 {
-		c.problems.Add(plan.Failf(reason.InvalidFile, "%s: %s: %s", c.where(path), path, fmt.Sprintf(format, args...)).Thenf("fix that; docs/cluster-file.md lists every key"))
+		c.problems.Add(plan.Failf(reason.InvalidFile, "%s: %s: %s", c.where(path), path, fmt.Sprintf(format, args...)).Thenf("correct the file; `kubectl machines explain KEY` says what a key means"))
 	}
 }
 
@@ -44,10 +44,7 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	c.Name = strings.ToLower(c.Name)
 	check.valid("name", c.Name, validation.IsDNS1123Label(c.Name))
 	if c.KubernetesVersion != "" || c.HasNodes() {
-		c.KubernetesVersion = "v" + strings.TrimPrefix(strings.ToLower(c.KubernetesVersion), "v")
-		if _, err := version.ParseSemantic(c.KubernetesVersion); err != nil {
-			check.refuse("kubernetesVersion", "give all three numbers, as in %s", DefaultVersion)
-		}
+		check.version(c)
 	}
 	if c.HasNodes() {
 		c.Network = Network{cmp.Or(c.Network.PodCIDR, DefaultPodCIDR), cmp.Or(c.Network.ServiceCIDR, DefaultServiceCIDR), c.Network.CNI}
@@ -83,6 +80,20 @@ func (c *Cluster) Complete(where func(path string) string) error {
 	}
 	return check.problems.Err()
 }
+
+func (c *checker) version(cluster *Cluster) {
+	fault := "give all three numbers"
+	if cluster.KubernetesVersion == "" {
+		fault = "it is needed"
+	}
+	cluster.KubernetesVersion = "v" + strings.TrimPrefix(strings.ToLower(cluster.KubernetesVersion), "v")
+	if _, err := version.ParseSemantic(cluster.KubernetesVersion); err != nil {
+		c.refuse("kubernetesVersion", "%s, as in %s; the supported minors are %s", fault, DefaultVersion, strings.Join(SupportedMinors(), ", "))
+	}
+}
+
+// SupportedMinors are those of Kubernetes from the first whose kubeadm reads our configs, to the last that Hetzner's add-ons are pinned for.
+func SupportedMinors() []string { return []string{"1.31", "1.32", "1.33", "1.34", "1.35", "1.36"} }
 
 // IsHost reports whether the text is an address or a DNS name.
 func IsHost(text string) bool { return len(hostCauses(text)) == 0 }

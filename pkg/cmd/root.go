@@ -4,7 +4,10 @@ package cmd
 import (
 	"context"
 	"errors"
+	"slices"
+	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 	"k8s.io/cli-runtime/pkg/genericiooptions"
 	"k8s.io/cli-runtime/pkg/printers"
@@ -28,6 +31,7 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		streams.Out = stdout
 	}
 	env := cli.NewEnv(streams)
+	env.Report.Command = commandLine(args)
 	root := NewRoot(env)
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
@@ -40,6 +44,17 @@ func Run(ctx context.Context, args []string, streams genericiooptions.IOStreams)
 		return cli.FailureStatus(command, args)
 	}
 	return 0
+}
+
+// commandLine returns the command as a shell takes it, or nothing if one of kubectl's flags has a secret.
+func commandLine(args []string) string {
+	isSecret := func(arg string) bool {
+		return strings.HasPrefix(arg, "--token") || strings.HasPrefix(arg, "--password")
+	}
+	if slices.ContainsFunc(args, isSecret) {
+		return ""
+	}
+	return "kubectl machines " + shellescape.QuoteCommand(args)
 }
 
 // NewRoot returns the tree of commands.
@@ -55,13 +70,16 @@ func NewRoot(env *cli.Env) *cobra.Command {
 		cluster.NewBackup(env),
 		node.New(env),
 		webhook.New(env),
+		newExplain(env),
 		newVersion(env),
 		newCompletion(env),
 	)
 	root.Long = `Run Kubernetes on your own machines, and lose nothing.
 
 A command that changes something shows its plan first and asks. You can stop it at any
-moment: run it again, from any computer, and it finishes.`
+moment: run it again, from any computer, and it finishes.
+
+To start a cluster: kubectl machines cluster example hosts > cluster.yaml`
 	root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl machines"}
 	root.SilenceErrors, root.SilenceUsage = true, true
 	root.SetIn(env.In)

@@ -3,6 +3,7 @@ package cmd
 import (
 	"errors"
 	"io"
+	"os"
 	"sync"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
@@ -29,6 +30,14 @@ func (w *watchedOutput) Write(data []byte) (int, error) {
 	var written int
 	written, w.err = w.out.Write(data)
 	return written, w.err
+}
+
+// Stat lets the reporter see whether stdout and stderr lead to the same place.
+func (w *watchedOutput) Stat() (os.FileInfo, error) {
+	if file, ok := w.out.(*os.File); ok {
+		return file.Stat()
+	}
+	return nil, errors.ErrUnsupported
 }
 
 // outcome adds a failed write to a command's own result. It outranks a bare exit status, such as a diff's.

@@ -59,7 +59,7 @@ func (s Software) AtLeast(minor string) bool {
 func (s Software) Supported() error {
 	if _, err := version.ParseSemantic(s.Version); err != nil || !s.AtLeast("1.31") {
 		return plan.Failf(reason.UnsupportedVersion, "hosts can be set up for Kubernetes v1.31.0 and later, not for %.40q", s.Version).
-			Thenf("use a later version")
+			Thenf("use one of the minors %s", strings.Join(clusterfile.SupportedMinors(), ", "))
 	}
 	return nil
 }

@@ -95,7 +95,7 @@ func explain(attempt string, err error) error {
 	case Denied(err):
 		return problem(reason.Denied, "fix what the admission check names")
 	case apierrors.IsForbidden(err):
-		return problem(reason.Forbidden, "get the permission (docs/permissions.md lists them)")
+		return problem(reason.Forbidden, "ask an administrator for that permission (`kubectl auth can-i --list` shows yours)")
 	case apierrors.IsUnauthorized(err):
 		return problem(reason.Unauthorized, "renew your credentials")
 	case apierrors.IsNotFound(err):

@@ -21,14 +21,16 @@ const (
 	DryRunServer DryRun = "server"
 )
 
-// Progress follows a run. Doing and Advance are called from many goroutines.
+// Progress follows a run. Started, Doing and Advance are called from many goroutines.
 type Progress interface {
 	// Planned shows a plan that was made during the run.
 	Planned(later *Plan)
 	Begin(stage string, tasks int)
-	// Doing says what a task is busy with. An empty text ends that.
+	Started(step Step)
+	// Doing says what a task is busy with.
 	Doing(target Target, text string)
-	Advance()
+	// Advance counts a task that has ended, whether or not it has started.
+	Advance(target Target)
 	End()
 }
 
@@ -111,9 +113,7 @@ func (r Runner) Run(ctx context.Context, p *Plan) ([]Result, error) {
 }
 
 func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*attempt) {
-	// A later plan shows the progress of its own stages.
-	counts := func(task *Task) bool { return task.Later == nil && task.Runnable() }
-	if r.DryRun != DryRunClient && slices.ContainsFunc(stage.Tasks, counts) {
+	if r.DryRun != DryRunClient && ctx.Err() == nil && startsAny(stage, attempts) {
 		r.Progress.Begin(stage.Name, len(stage.Tasks))
 		defer r.Progress.End()
 	}
@@ -126,15 +126,32 @@ func (r Runner) runStage(ctx context.Context, stage Stage, attempts map[*Task]*a
 		group.Go(func() error {
 			inTask := context.WithValue(ctx, runningKey{}, running{r.Progress, task, attempts})
 			attempts[task].result = r.runTask(inTask, task, attempts)
-			r.Progress.Doing(task.Target, "")
-			close(attempts[task].finished)
 			if ctx.Err() == nil {
-				r.Progress.Advance()
+				r.Progress.Advance(task.Target)
 			}
+			close(attempts[task].finished)
 			return nil
 		})
 	}
 	_ = group.Wait() // Failures are results.
+}
+
+// startsAny reports whether a stage has any progress to show, after the failures of earlier ones. A later plan shows that of its own stages.
+func startsAny(stage Stage, attempts map[*Task]*attempt) bool {
+	stopped := map[*Task]bool{}
+	stops := func(need *Task) bool {
+		if isStopped, inStage := stopped[need]; inStage {
+			return isStopped
+		}
+		return !attempts[need].result.Outcome.OK() || attempts[need].unmet != nil
+	}
+	for _, task := range stage.Tasks {
+		stopped[task] = task.Problem != nil || slices.ContainsFunc(task.Needs, stops)
+		if task.Do != nil && !stopped[task] {
+			return true
+		}
+	}
+	return false
 }
 
 func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*attempt) Result {
@@ -170,6 +187,7 @@ func (r Runner) runTask(ctx context.Context, task *Task, attempts map[*Task]*att
 		if task.Later != nil {
 			err = r.runLater(ctx, task, attempts[task])
 		} else {
+			r.Progress.Started(task.Step)
 			err = r.call(ctx, task.Do)
 		}
 	}

@@ -21,7 +21,8 @@ type silent struct{}
 func (silent) Planned(*plan.Plan)        {}
 func (silent) Begin(string, int)         {}
 func (silent) Doing(plan.Target, string) {}
-func (silent) Advance()                  {}
+func (silent) Started(plan.Step)         {}
+func (silent) Advance(plan.Target)       {}
 func (silent) End()                      {}
 
 func runner(dryRun plan.DryRun, concurrency int) plan.Runner {

@@ -199,7 +199,11 @@ func (d *Dialer) hostKeyPolicy(h *hop) string {
 // record adds a key to the user's known_hosts. As with ssh, the login goes on if that fails.
 func (c *hostKeyCheck) record(key ssh.PublicKey) {
 	files := c.dialer.userKnownHosts(c.hop)
-	if c.dialer.DryRun || len(files) == 0 || files[0] == os.DevNull {
+	if len(files) == 0 || files[0] == os.DevNull {
+		return
+	}
+	if c.dialer.DryRun {
+		c.dialer.Terminal.Note(fmt.Sprintf("This is a dry run, so the host key of %s, %s, is not recorded.", c.entry, describe(key)))
 		return
 	}
 	entry := c.entry

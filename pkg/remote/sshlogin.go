@@ -57,7 +57,11 @@ func (d *Dialer) loginWithSSH(ctx context.Context, h *hop, accepted ssh.PublicKe
 		return nil, explainSSH(h, err, said.String(), expected.given())
 	}
 	for line := range strings.Lines(said.String()) {
-		if strings.HasPrefix(line, "Warning: Permanently added") && !d.DryRun {
+		switch {
+		case !strings.HasPrefix(line, "Warning: Permanently added"):
+		case d.DryRun:
+			d.Terminal.Note("This is a dry run, so the host key of " + h.host + " is not recorded.")
+		default:
 			d.Terminal.Note(strings.TrimSpace(line))
 		}
 	}

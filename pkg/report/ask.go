@@ -65,6 +65,7 @@ func (r *Reporter) ask(ctx context.Context, prompt string, read func() string) (
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	r.erase()
 	_, _ = fmt.Fprint(r.streams.ErrOut, escape(prompt))
 
 	// A read from a terminal cannot be cancelled, so Ctrl-C leaves this goroutine to the exit.

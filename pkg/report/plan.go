@@ -2,7 +2,6 @@ package report
 
 import (
 	"fmt"
-	"strings"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
@@ -17,10 +16,10 @@ func (r *Reporter) Plan(p *plan.Plan) {
 	w := r.streams.ErrOut
 	if len(p.Found) > 0 {
 		line(w, "")
-		line(w, "Found")
+		r.fitted(bold, "Found")
 	}
 	for _, found := range p.Found {
-		line(w, "  %s", found)
+		r.fitted(plain, "  %s", found)
 	}
 	for _, stage := range p.Stages {
 		var tasks []*plan.Task
@@ -33,12 +32,12 @@ func (r *Reporter) Plan(p *plan.Plan) {
 			continue
 		}
 		line(w, "")
-		line(w, "%s (%d)", stage.Name, len(tasks))
+		r.fitted(bold, "%s (%d)", stage.Name, len(tasks))
 		abridge(tasks,
 			func(task *plan.Task) sort { return sort{task.Target.Kind, task.Action, task.Runnable()} },
 			r.plannedTask,
 			func(task *plan.Task, count int) {
-				line(w, "  %s %s", more(count, task.Target.Kind), intent(task))
+				r.fitted(plain, "  %s %s", more(count, task.Target.Kind), intent(task))
 			})
 	}
 	line(w, "")
@@ -55,21 +54,24 @@ func (r *Reporter) Planned(later *plan.Plan) {
 }
 
 func (r *Reporter) plannedTask(task *plan.Task) {
-	w := r.streams.ErrOut
 	switch {
 	case task.Problem != nil:
-		line(w, "  cannot %s %s: %v", task.Action, task.Target, task.Problem)
+		r.fitted(red, "  cannot %s %s: %v", task.Action, task.Target, task.Problem)
 		if task.Record != nil {
-			line(w, "    record the problem in %s", task.Target)
+			r.fitted(plain, "    record the problem in %s", task.Target)
 		}
 	case !task.Runnable():
-		line(w, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)
+		r.fitted(red, "  cannot %s %s: it depends on a step that cannot run", task.Action, task.Target)
 	default:
-		line(w, "  %s %s", strings.Replace(string(task.Action), string(plan.Wait), "wait for", 1), withDetail(task.Target.String(), task.Detail))
+		r.fitted(colourOf(task.Action), "  %s %s", verbOf(task.Action), withDetail(task.Target.String(), task.Detail))
 		abridge(task.Along,
 			func(step plan.Step) [2]string { return [2]string{step.Target.Kind, string(step.Action)} },
-			func(step plan.Step) { line(w, "    %s %s", step.Action, withDetail(step.Target.String(), step.Detail)) },
-			func(step plan.Step, count int) { line(w, "    %s to %s", more(count, step.Target.Kind), step.Action) })
+			func(step plan.Step) {
+				r.fitted(colourOf(step.Action), "    %s %s", verbOf(step.Action), withDetail(step.Target.String(), step.Detail))
+			},
+			func(step plan.Step, count int) {
+				r.fitted(plain, "    %s to %s", more(count, step.Target.Kind), step.Action)
+			})
 	}
 }
 
@@ -78,4 +80,25 @@ func intent(task *plan.Task) string {
 		return fmt.Sprintf("to %s (--dry-run -o yaml lists them all)", task.Action)
 	}
 	return "that cannot run"
+}
+
+func verbOf(action plan.Action) string {
+	if action == plan.Wait {
+		return "wait for"
+	}
+	return string(action)
+}
+
+// colourOf has red for what destroys, yellow for what changes or restarts, and green for what adds.
+func colourOf(action plan.Action) style {
+	switch action {
+	case plan.Delete, plan.Remove, plan.Reset, plan.Replace, plan.Stop, plan.Restore:
+		return red
+	case plan.Create, plan.Install, plan.Init, plan.Join, plan.Prepare, plan.Bind:
+		return green
+	case plan.Wait, plan.Verify, plan.Read:
+		return plain
+	default:
+		return yellow
+	}
 }

@@ -20,8 +20,10 @@ import (
 // Reporter writes to the user's streams. It is safe for concurrent use.
 type Reporter struct {
 	streams genericiooptions.IOStreams
-	// animate is set when stderr is a terminal on which a line may be redrawn.
+	// animate is set when stderr is a terminal that takes colours, and on which a line may be redrawn. NO_COLOR turns that off.
 	animate bool
+	// Command is what the user has typed, for the advice to run it again. It may be empty.
+	Command string
 
 	mu     sync.Mutex
 	stage  *stageProgress
@@ -34,12 +36,14 @@ func New(streams genericiooptions.IOStreams) *Reporter {
 }
 
 // Note tells the user what is going on.
-func (r *Reporter) Note(text string) {
+func (r *Reporter) Note(text string) { r.aboveProgress(func() { line(r.streams.ErrOut, "%s", text) }) }
+
+func (r *Reporter) aboveProgress(write func()) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	r.clearCounter()
-	line(r.streams.ErrOut, "%s", text)
-	r.drawCounter()
+	r.erase()
+	write()
+	r.draw()
 }
 
 // Warn prints a warning, unless it was printed before.
@@ -49,7 +53,7 @@ func (r *Reporter) Warn(text string) {
 	r.warned[text] = true
 	r.mu.Unlock()
 	if !seen {
-		r.Note("Warning: " + text)
+		r.aboveProgress(func() { r.fitted(yellow, "Warning: %s", text) })
 	}
 }
 

@@ -54,7 +54,7 @@ func TestPipedProgressIsPlainLines(t *testing.T) {
 		reporter.Begin("Machines", 6)
 		for range 6 {
 			time.Sleep(time.Second)
-			reporter.Advance()
+			reporter.Advance(plan.Target{})
 		}
 		reporter.End()
 		testenv.Equal(t, "stderr", stderr.String(), "Machines: 2/6\nMachines: 4/6\nMachines: 6/6\n")

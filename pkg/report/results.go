@@ -12,6 +12,7 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
+	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
 // Format is a value of -o. The zero value is text for people.
@@ -93,14 +94,60 @@ func (r *Reporter) Object(format Format, object runtime.Object) error {
 // Results prints how a run ended.
 func (r *Reporter) Results(format Format, dryRun plan.DryRun, results []plan.Result) error {
 	var err error
-	if format == "" {
-		r.successes(dryRun, results)
-	} else {
+	switch {
+	case format != "":
 		err = r.Object(format, NewDocument(dryRun, results))
+	case dryRun != plan.DryRunNone && r.showsBothStreams():
+		r.unverified(results) // The plan has just shown the rest.
+	default:
+		r.successes(dryRun, results)
 	}
 	r.Problems(results)
 	r.Note(summary(results))
+	if dryRun == plan.DryRunNone {
+		r.advise(results)
+	} else if slices.ContainsFunc(results, func(result plan.Result) bool { return result.Outcome == plan.Planned }) {
+		r.Note("This was a dry run, and has changed nothing.")
+	}
 	return err
+}
+
+func (r *Reporter) unverified(results []plan.Result) {
+	names := targetsOf(results, func(result plan.Result) bool { return result.Verified != nil && !*result.Verified })
+	if len(names) > 0 {
+		r.fitted(plain, "Not verified by the server: %s.", plan.Listed(names, ", "))
+	}
+}
+
+func targetsOf(results []plan.Result, matches func(plan.Result) bool) (names []string) {
+	for _, result := range results {
+		if matches(result) {
+			names = append(names, result.Target.String())
+		}
+	}
+	return slices.Compact(names)
+}
+
+// isConsequence reports whether a step did not run, or did not end, only because of another one or of Ctrl-C.
+func isConsequence(result plan.Result) bool {
+	return result.Reason == reason.DependencyFailed || wasInterrupted(result)
+}
+
+func wasInterrupted(result plan.Result) bool { return result.Reason == reason.Interrupted }
+
+// advise sums up the steps that Problems leaves out, and names the command that finishes them.
+func (r *Reporter) advise(results []plan.Result) {
+	again := cmp.Or(r.Command, "the same command")
+	halfway := targetsOf(results, func(result plan.Result) bool { return wasInterrupted(result) && result.Outcome == plan.Failed })
+	if len(halfway) > 0 {
+		r.fitted(plain, "Stopped halfway: %s.", plan.Listed(halfway, ", "))
+	}
+	switch {
+	case slices.ContainsFunc(results, wasInterrupted):
+		r.Note("Interrupted, and nothing is lost. To finish, run: " + again)
+	case slices.ContainsFunc(results, isConsequence):
+		r.Note("The skipped steps need one that did not succeed. After fixing that, run: " + again)
+	}
 }
 
 func (r *Reporter) successes(dryRun plan.DryRun, results []plan.Result) {
@@ -129,18 +176,20 @@ func (r *Reporter) successes(dryRun plan.DryRun, results []plan.Result) {
 		})
 }
 
-// Problems prints the results that failed or were skipped. Only those that share their next
+// Problems prints the results that failed or were skipped for a cause of their own. Only those that share their next
 // action are abridged, so that no instruction is cut.
 func (r *Reporter) Problems(results []plan.Result) {
 	w := r.streams.ErrOut
-	// Causes come before what they have stopped.
 	problems := filter(results, false)
+	if causes := slices.DeleteFunc(slices.Clone(problems), isConsequence); len(causes) > 0 || slices.ContainsFunc(problems, wasInterrupted) {
+		problems = causes
+	}
 	slices.SortStableFunc(problems, func(a, b plan.Result) int { return cmp.Compare(a.Outcome, b.Outcome) })
 	abridge(problems,
 		func(result plan.Result) [3]string { return [3]string{result.Target.Kind, result.Reason, result.Next} },
 		func(result plan.Result) {
-			line(w, "%s %s: %s", result.Target, result.Outcome, result.Message)
-			line(w, "  next: %s", result.Next)
+			r.styled(red, fmt.Sprintf("%s %s: %s", result.Target, result.Outcome, result.Message))
+			line(w, "  next: %s [%s]", result.Next, result.Reason)
 		},
 		func(result plan.Result, count int) {
 			line(w, "%s %s as %s; -o yaml lists them all", more(count, result.Target.Kind), result.Outcome, result.Reason)
@@ -161,7 +210,7 @@ func (r *Reporter) faults(prefix string, faults plan.Faults) {
 		func(fault plan.Fault) [2]string { return [2]string{fault.Target.Kind, fault.Reason} },
 		func(fault plan.Fault) {
 			line(r.streams.Out, "%s%s: %s", prefix, fault.Target, fault.Message)
-			line(r.streams.Out, "  next: %s", fault.Next)
+			line(r.streams.Out, "  next: %s [%s]", fault.Next, fault.Reason)
 		},
 		func(fault plan.Fault, count int) {
 			line(r.streams.Out, "%s as %s; -o yaml lists them all", more(count, fault.Target.Kind), fault.Reason)

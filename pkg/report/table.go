@@ -38,3 +38,17 @@ func (r *Reporter) Tables(tables [][][]string) error {
 	}
 	return nil
 }
+
+// Definitions prints terms on stdout, each with its meaning under it.
+func (r *Reporter) Definitions(entries [][2]string) {
+	const width = 80
+	for i, entry := range entries {
+		if i > 0 {
+			line(r.streams.Out, "")
+		}
+		line(r.streams.Out, "%s", entry[0])
+		for _, part := range wrap(entry[1], width-4) {
+			line(r.streams.Out, "    %s", strings.TrimSpace(part))
+		}
+	}
+}

@@ -95,7 +95,7 @@ func (h Host) Changes(facts host.Facts) (changes []Change, err error) {
 		changes = append(changes, Change{"containerd", egressDifferences(facts.Egress, h.Egress), s})
 	}
 	text := kubeadm.KubeletFile(h.Kubelet)
-	if changed := differences("kubelet.config.", kubeletValues(facts.KubeletSettings), kubeletValues(text)); len(changed) > 0 {
+	if changed := differences("kubelet.config.", valuesByPath(facts.KubeletSettings), valuesByPath(text)); len(changed) > 0 {
 		s := changeScript(h.Software, "restart the kubelet with its new settings", "change_kubelet", script.Vars{"text": text, "usual_dir": kubeadm.KubeletDir})
 		changes = append(changes, Change{"kubelet", changed, s})
 	}

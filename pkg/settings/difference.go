@@ -37,8 +37,8 @@ func differences(prefix string, from, to map[string]string) (all []Difference) {
 	return all
 }
 
-// kubeletValues returns each value of a drop-in file as JSON, by its path. A broken file has none.
-func kubeletValues(text string) map[string]string {
+// valuesByPath returns each value of a config as JSON. A broken one has none.
+func valuesByPath(text string) map[string]string {
 	var config map[string]any
 	_ = yaml.Unmarshal([]byte(text), &config)
 	values := map[string]string{}

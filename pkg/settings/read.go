@@ -105,9 +105,7 @@ func readEgress(file *clusterfile.Cluster) (host.Egress, error) {
 	egress := host.Egress{ImageRepository: file.ImageRepository, Registries: maps.Clone(file.Registries)}
 	if file.Proxy != nil {
 		proxy := *file.Proxy
-		// containerd hands its variables on to CNI plugins, which call the API by its Service.
-		own := "localhost,127.0.0.1,::1,169.254.169.254,.svc,.cluster.local," + file.Network.PodCIDR + "," + file.Network.ServiceCIDR
-		proxy.NoProxy = slices.Concat(strings.Split(own, ","), proxy.NoProxy)
+		proxy.NoProxy = slices.Concat(ownNoProxy(file), proxy.NoProxy)
 		egress.Proxy = &proxy
 	}
 	var problems plan.Problems
@@ -122,6 +120,11 @@ func readEgress(file *clusterfile.Cluster) (host.Egress, error) {
 		egress.Registries[name] = registry
 	}
 	return egress, problems.Err()
+}
+
+// ownNoProxy is what never goes through a proxy. containerd hands its variables on to CNI plugins, which call the API by its Service.
+func ownNoProxy(file *clusterfile.Cluster) []string {
+	return strings.Split("localhost,127.0.0.1,::1,169.254.169.254,.svc,.cluster.local,"+file.Network.PodCIDR+","+file.Network.ServiceCIDR, ",")
 }
 
 // readCA returns only a file's certificates, so that a key beside them never reaches a host.

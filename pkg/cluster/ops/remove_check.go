@@ -41,6 +41,19 @@ func (r *remove) check(h *cluster.Host) (leaves departure) {
 
 // checkOwner refuses a Node whose owner would make it again, or go on paying for its server.
 func (r *remove) checkOwner(n *corev1.Node) error {
+	if owner := machineOf(n); owner != "" {
+		return plan.Failf(reason.OwnedByMachine, "it belongs to the Machine %s", owner).
+			Thenf("delete that Machine, or scale its MachineDeployment down; `kubectl get machines -A` lists them")
+	}
+	if pool := r.poolOf(n); pool != "" {
+		return plan.Failf(reason.OwnedByAutoscaler, "it belongs to the autoscaler's pool %s", pool).
+			Thenf("run `kubectl drain` on it, and the autoscaler deletes its server, unless the pool is at its min")
+	}
+	return nil
+}
+
+// machineOf names the Machine that owns a Node, if one does.
+func machineOf(n *corev1.Node) string {
 	owner := n.Annotations["cluster.x-k8s.io/machine"]
 	for _, reference := range n.OwnerReferences {
 		if reference.Kind == machine.KindMachine {
@@ -50,15 +63,7 @@ func (r *remove) checkOwner(n *corev1.Node) error {
 	if uid := n.Labels[machine.OwnedByLabel]; owner == "" && uid != "" {
 		owner = "with the UID " + uid
 	}
-	if owner != "" {
-		return plan.Failf(reason.OwnedByMachine, "it belongs to the Machine %s", owner).
-			Thenf("delete that Machine, or scale its MachineDeployment down; `kubectl get machines -A` lists them")
-	}
-	if pool := r.poolOf(n); pool != "" {
-		return plan.Failf(reason.OwnedByAutoscaler, "it belongs to the autoscaler's pool %s", pool).
-			Thenf("run `kubectl drain` on it, and the autoscaler deletes its server, unless the pool is at its min")
-	}
-	return nil
+	return owner
 }
 
 // poolOf returns the autoscaler's pool of a Node, if it has one. A user's own cloud-init may set no label, and then the name tells.

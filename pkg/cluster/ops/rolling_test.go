@@ -19,7 +19,8 @@ type silent struct{}
 func (silent) Planned(*plan.Plan)        {}
 func (silent) Begin(string, int)         {}
 func (silent) Doing(plan.Target, string) {}
-func (silent) Advance()                  {}
+func (silent) Started(plan.Step)         {}
+func (silent) Advance(plan.Target)       {}
 func (silent) End()                      {}
 
 // turnsTaken runs an upgrade in which each host's turn takes a minute, and returns the hosts that were out of service in each minute.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
 )
 
@@ -23,6 +24,25 @@ func (e *Env) Complete(list func(context.Context, *kube.Client) ([]string, error
 		}
 		return matching(names, args, typed), cobra.ShellCompDirectiveNoFileComp
 	}
+}
+
+// Offer completes with names that take no cluster to know.
+func Offer(list func() []string) cobra.CompletionFunc {
+	return func(_ *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return matching(list(), args, typed), cobra.ShellCompDirectiveNoFileComp
+	}
+}
+
+// completeSettings offers the keys of --set, and leaves the cursor behind the equals sign.
+func completeSettings(_ *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+	var names []string
+	for _, key := range clusterfile.Keys() {
+		name, isAddons := strings.CutPrefix(key.Path, "addons.")
+		if isAddons && strings.Contains(name, ".") && !strings.Contains(name, "[]") && !strings.Contains(name, ".NAME.") {
+			names = append(names, name+"=")
+		}
+	}
+	return matching(names, nil, typed), cobra.ShellCompDirectiveNoFileComp | cobra.ShellCompDirectiveNoSpace
 }
 
 // FirstOnly completes a command's first argument, and no other.

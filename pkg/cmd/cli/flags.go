@@ -66,6 +66,7 @@ func AddManifestsFromFlag(command *cobra.Command, value *string) {
 // AddSetFlag adds --set.
 func AddSetFlag(command *cobra.Command, settings *[]string) {
 	command.Flags().StringArrayVar(settings, "set", nil, "An add-on's setting, as `NAME.KEY=VALUE`; may be repeated. An empty value removes an earlier --set")
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("set", completeSettings))
 }
 
 // AddAdoptFlag adds --adopt.

@@ -100,7 +100,7 @@ func TestUnknownIsNotFresh(t *testing.T) {
 	run(t, "apply --yes", "endpoint: api.example.com", controlPlane(h.Address), controlPlane(dead)).Exits(1).
 		Has("Host "+dead+" failed Unreachable", "Host "+h.Address+" skipped DependencyFailed")
 	run(t, "apply --dry-run=client", "", controlPlane(h.Address), worker(dead)).Exits(1).Has("Host " + h.Address + " planned")
-	run(t, "apply --yes", "", controlPlane(h.Address), controlPlane(sshd.Simulate(t, 2, nil).Address)).Exits(1).Says("need an endpoint")
+	run(t, "apply --dry-run=client", "", controlPlane(h.Address), controlPlane(sshd.Simulate(t, 2, nil).Address)).Exits(0).Says("start its own HAProxy")
 	testenv.Equal(t, "changes", h.Changes.Load(), 0)
 }
 

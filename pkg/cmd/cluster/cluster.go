@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"strconv"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 // New returns the command group.
 func New(env *cli.Env) *cobra.Command {
 	return cli.Group("cluster", "Build and keep a kubeadm cluster over SSH",
-		newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newReboot(env), newRenewCerts(env),
+		newExample(), newImport(env), newInit(env), newApply(env), newStatus(env), newKubeconfig(env), newUpgrade(env), newReboot(env), newRenewCerts(env),
 		newRotateKey(env), newDefragment(env), newRestore(env), newRecover(env), newReset(env), newDestroy(env))
 }
 
@@ -43,14 +44,23 @@ that package is held. It goes one minor at a time, and never back.`,
 	return newSource(env, command, cli.NewSSHChange(env, command)).withImages().withPlan(upgrade)
 }
 
-func addMaxUnavailableFlag(command *cobra.Command, most *int) {
-	command.Flags().IntVar(most, "max-unavailable", 1, "How many workers may be out of service at once")
-	command.PreRunE = func(*cobra.Command, []string) error {
-		if *most < 1 {
-			return cli.UsageError(command, errors.New("--max-unavailable must be at least 1"))
-		}
-		return nil
+// batchSize is the value of --max-unavailable.
+type batchSize struct{ most *int }
+
+func (b batchSize) String() string { return strconv.Itoa(*b.most) }
+func (b batchSize) Type() string   { return "int" }
+
+func (b batchSize) Set(text string) (err error) {
+	*b.most, err = strconv.Atoi(text)
+	if err != nil || *b.most < 1 {
+		return errors.New("--max-unavailable must be at least 1")
 	}
+	return nil
+}
+
+func addMaxUnavailableFlag(command *cobra.Command, most *int) {
+	*most = 1
+	command.Flags().Var(batchSize{most}, "max-unavailable", "How many workers may be out of service at once")
 }
 
 func newReboot(env *cli.Env) *cobra.Command {

@@ -14,6 +14,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster/ops"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/infra"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/report"
 )
 
@@ -125,6 +126,10 @@ func newKubeconfig(env *cli.Env) *cobra.Command {
 			return err
 		}
 		// The flag is the consent, and nothing of another cluster is replaced.
-		return ssh.Run(ctx, p)
+		if err := ssh.Run(ctx, p); err != nil || ssh.DryRun != plan.DryRunNone {
+			return err
+		}
+		env.Report.Note(fmt.Sprintf("The context is called %q. To make it the current one: kubectl config use-context %[1]s", config.CurrentContext))
+		return nil
 	})
 }

@@ -78,6 +78,7 @@ has left in /var/lib/kubectl-machines/backups on a control plane. That needs no 
 	}
 	r := newRestorer(env, command)
 	command.Args = cobra.ExactArgs(1)
+	command.ValidArgsFunction = cobra.FixedCompletions([]string{"age"}, cobra.ShellCompDirectiveFilterFileExt)
 	var identity string
 	cli.AddIdentityFlag(command, &identity)
 	isolated := command.Flags().Bool("isolated", false, "For a drill: start no cloud controller and no scheduled backup, and touch no host of the real cluster")
@@ -126,6 +127,8 @@ It asks for the cluster's name, and keeps the old data on each control plane. If
 	r := newRestorer(env, command)
 	command.Args = cobra.ArbitraryArgs
 	lost := command.Flags().StringSlice("lost", nil, "The control planes that are gone for good, each as a `HOST` of the file or a member of etcd")
+	command.ValidArgsFunction = completeHosts(command)
+	cobra.CheckErr(command.RegisterFlagCompletionFunc("lost", completeHosts(command)))
 	command.RunE = func(command *cobra.Command, args []string) error {
 		if len(args) > 0 && len(*lost) == 0 {
 			return cli.UsageError(command, errors.New("name the lost control planes after --lost"))

@@ -1,8 +1,10 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -29,6 +31,7 @@ func newSource(env *cli.Env, command *cobra.Command, ssh *cli.SSHFlags) *source 
 	s := &source{env: env, command: command, ssh: ssh}
 	command.Args = cobra.NoArgs
 	command.Flags().StringVarP(&s.file, "filename", "f", "", "The cluster `FILE`, or - for stdin")
+	command.ValidArgsFunction = cobra.NoFileCompletions
 	return s
 }
 
@@ -41,8 +44,23 @@ func (s *source) orHost() *source {
 
 func (s *source) withHostNames() *source {
 	s.command.Args = cobra.ArbitraryArgs
+	s.command.ValidArgsFunction = completeHosts(s.command)
 	s.takesHostNames = true
 	return s
+}
+
+// completeHosts offers those of the file that -f names. It never reads stdin, which is the shell's.
+func completeHosts(command *cobra.Command) cobra.CompletionFunc {
+	return cli.Offer(func() (names []string) {
+		file, err := clusterfile.Load(command.Flag("filename").Value.String(), strings.NewReader(""))
+		if err != nil {
+			return nil
+		}
+		for _, h := range file.Hosts {
+			names = append(names, cmp.Or(h.Name, h.Address, "localhost"))
+		}
+		return names
+	})
 }
 
 func (s *source) withImages() *source {

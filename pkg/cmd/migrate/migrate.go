@@ -2,6 +2,7 @@
 package migrate
 
 import (
+	"context"
 	"errors"
 	"fmt"
 
@@ -9,6 +10,8 @@ import (
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
 	"github.com/kubectl-machines/kubectl-machines/pkg/hetzner"
+	"github.com/kubectl-machines/kubectl-machines/pkg/kube"
+	"github.com/kubectl-machines/kubectl-machines/pkg/machine"
 	"github.com/kubectl-machines/kubectl-machines/pkg/migrate"
 )
 
@@ -60,6 +63,13 @@ back what their migrations changed. If a run was stopped and run again, give it 
 	flags.BoolVar(&options.AssumeRetagged, "assume-retagged", false, "Release held Machines whose servers you have retagged as told")
 	flags.BoolVar(&options.AssumeSuspended, "assume-suspended", false, "Change objects of Flux, Argo CD or Helm, which you have held back")
 
+	command.ValidArgsFunction = func(command *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
+		if undo {
+			return nil, cobra.ShellCompDirectiveDefault
+		}
+		return env.Complete(deploymentNames)(command, args, typed)
+	}
+
 	command.RunE = func(command *cobra.Command, args []string) (err error) {
 		namespace := *env.Kube.Namespace
 		if allNamespaces {
@@ -107,4 +117,12 @@ back what their migrations changed. If a run was stopped and run again, give it 
 		return err
 	}
 	return command
+}
+
+func deploymentNames(ctx context.Context, client *kube.Client) ([]string, error) {
+	names, err := client.Objects(machine.Kind(machine.KindDeployment)).Names(ctx)
+	for i, name := range names {
+		names[i] = "md/" + name
+	}
+	return names, err
 }

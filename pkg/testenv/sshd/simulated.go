@@ -61,10 +61,13 @@ func FreshFacts(hostname, machineID string) Facts {
 	}
 }
 
-// Answer prints the facts for a look, and fails any other script.
-func (h *Simulated) Answer(script string, _ io.Reader, output io.Writer) (status byte) {
+// Answer prints the facts for a look, and fails any other script. With the fact changes=hang it first waits for the client to go.
+func (h *Simulated) Answer(script string, input io.Reader, output io.Writer) (status byte) {
 	if !Calls(script, "observe") {
 		h.Changes.Add(1)
+		if h.facts["changes"] == "hang" {
+			_, _ = io.Copy(io.Discard, input)
+		}
 		return 1
 	}
 	facts := Facts{"now": fmt.Sprint(time.Now().Unix())}

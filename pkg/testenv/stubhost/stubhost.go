@@ -87,10 +87,21 @@ func (h Host) Stub(name, code string) {
 // Try runs a script, and returns the calls of stubs, followed by what it printed.
 func (h Host) Try(script string) (calls string, err error) {
 	h.Write("/calls", "")
-	shell := exec.CommandContext(h.Context(), "sh", "-euc", h.inRoot(script))
+	shell := exec.CommandContext(h.Context(), "sh", "-euc", h.inRoot(h.unpacked(script)))
 	shell.Env = []string{"PATH=" + h.Root + "/bin"}
 	output, err := shell.CombinedOutput()
 	return h.Read("/calls") + strings.ReplaceAll(string(output), h.Root, ""), err
+}
+
+// unpacked returns the text inside compressed user data, whose paths would else be this computer's own.
+func (h Host) unpacked(script string) string {
+	unpack, isPacked := strings.CutSuffix(script, "eval \"$script\"\n")
+	if !isPacked {
+		return script
+	}
+	text, err := exec.CommandContext(h.Context(), "sh", "-c", unpack+`printf %s "$script"`).Output()
+	testenv.Must(h, err)
+	return string(text)
 }
 
 // Succeeds is Try for a script that has to succeed.

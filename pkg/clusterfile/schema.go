@@ -1,12 +1,10 @@
-package main
+package clusterfile
 
 import (
 	"encoding/json"
-	"fmt"
 	"reflect"
 	"strings"
 
-	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 )
 
@@ -27,6 +25,9 @@ type schema struct {
 }
 
 func schemaOf(t reflect.Type) *schema {
+	if t == reflect.TypeFor[KubeletConfig]() { // Its keys are Kubernetes' own.
+		return &schema{Type: []string{"object"}}
+	}
 	switch t.Kind() {
 	case reflect.Pointer:
 		s := schemaOf(t.Elem())
@@ -60,7 +61,7 @@ func schemaOf(t reflect.Type) *schema {
 
 func objectSchema(t reflect.Type) *schema {
 	s := &schema{Type: []string{"object"}, Properties: map[string]*schema{}, Others: new(false)}
-	if t == reflect.TypeFor[clusterfile.Packages]() {
+	if t == reflect.TypeFor[Packages]() {
 		s.Type = append(s.Type, "string")
 	}
 	for _, field := range reflect.VisibleFields(t) {
@@ -68,46 +69,47 @@ func objectSchema(t reflect.Type) *schema {
 		if field.Anonymous || key == "-" {
 			continue
 		}
-		s.keys, s.Properties[key] = append(s.keys, key), schemaOf(field.Type)
-		if s.Properties[key].Description = field.Tag.Get("doc"); options == "" && field.Type.Kind() == reflect.String {
+		s.keys = append(s.keys, key)
+		s.Properties[key] = schemaOf(field.Type)
+		s.Properties[key].Description = field.Tag.Get("doc")
+		if options == "" && field.Type.Kind() == reflect.String {
 			s.Required = append(s.Required, key)
 		}
 	}
 	return s
 }
 
-func fileSchema() string {
-	s := schemaOf(reflect.TypeFor[clusterfile.Cluster]())
+// Schema returns the JSON Schema of a cluster file.
+func Schema() string {
+	s := schemaOf(reflect.TypeFor[Cluster]())
 	s.Dialect = "http://json-schema.org/draft-07/schema#"
 	text, _ := json.MarshalIndent(s, "", "  ")
 	return string(text) + "\n"
 }
 
-func filePage() string {
-	var page strings.Builder
-	page.WriteString(notice + `# The cluster file
+// Key is a key of the cluster file, with its meaning.
+type Key struct {
+	// Path is such as hosts[].nodeIP. NAME stands for a key of the user's choice.
+	Path, Type, Meaning string
+}
 
-It holds no secrets, and paths in it are relative to it. An unknown key is an error.
-[cluster.yaml](cluster.yaml) is an example, and [cluster.schema.json](cluster.schema.json) is for editors.
-Each key below ` + "`addons.`" + ` can also be given with ` + "`--set`" + `, without that prefix; a list only as a whole.
+// Keys lists those that have a meaning of their own, in the order of the file's types.
+func Keys() []Key { return schemaOf(reflect.TypeFor[Cluster]()).keysUnder("") }
 
-| Key | Type | Meaning |
-|---|---|---|
-`)
-	var list func(prefix string, s *schema)
-	list = func(prefix string, s *schema) {
-		for _, key := range s.keys {
-			field := s.Properties[key]
-			if field.Description != "" {
-				fmt.Fprintf(&page, "| `%s%s` | %s | %s |\n", prefix, key, field.Type[0], field.Description)
-			}
-			if field.Items != nil {
-				list(prefix+key+"[].", field.Items)
-			} else if field.Description == "" {
-				list(prefix+key+".", field)
-			}
+func (s *schema) keysUnder(prefix string) (keys []Key) {
+	for _, name := range s.keys {
+		field, path := s.Properties[name], prefix+name
+		if field.Description != "" {
+			keys = append(keys, Key{path, field.Type[0], field.Description})
+		}
+		switch {
+		case field.Items != nil:
+			keys = append(keys, field.Items.keysUnder(path+"[].")...)
+		case field.Patterns != nil:
+			keys = append(keys, field.Patterns[".*"].keysUnder(path+".NAME.")...)
+		case field.Description == "":
+			keys = append(keys, field.keysUnder(path+".")...)
 		}
 	}
-	list("", schemaOf(reflect.TypeFor[clusterfile.Cluster]()))
-	return page.String()
+	return keys
 }
