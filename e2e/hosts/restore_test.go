@@ -22,7 +22,7 @@ const savedDirs = "/var/lib/kubectl-machines/backups"
 
 // newIdentity writes a private key to the file, and returns its recipient.
 func (u user) newIdentity(file string) string {
-	identity, err := age.GenerateX25519Identity()
+	identity, err := age.GenerateX25519Identity() //nolint:staticcheck // Debian 12's age has no post-quantum keys.
 	testenv.Must(u.T, err)
 	u.Write(file, identity.String()+"\n")
 	return identity.Recipient().String()

@@ -53,7 +53,7 @@ func readTar(stream io.Reader) (Contents, error) {
 	members := tar.NewReader(stream)
 	for {
 		header, err := members.Next()
-		if err == io.EOF { //nolint:errorlint // A wrapped EOF is a failure.
+		if err == io.EOF { // A wrapped EOF is a failure.
 			break
 		}
 		if err != nil {

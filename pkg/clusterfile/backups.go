@@ -63,7 +63,7 @@ func SplitS3(location string) (bucket, key string, err error) {
 	}
 	isOdd := func(part string) bool { return part == "" || part == "." || part == ".." }
 	if key != "" && slices.ContainsFunc(strings.Split(key, "/"), isOdd) {
-		return "", "", errors.New("no part of its path may be empty, . or ..")
+		return "", "", errors.New("no part of its path may be empty, or only dots")
 	}
 	return bucket, key, nil
 }
@@ -90,12 +90,12 @@ func ParseRecipient(text string) (age.Recipient, error) {
 	case strings.ContainsAny(text, "\r\n"):
 		return nil, errors.New("it has several lines; give each key by itself")
 	case strings.HasPrefix(text, "age1"):
-		if recipients, err := age.ParseRecipients(strings.NewReader(text)); err == nil {
+		if recipients, err := age.ParseRecipients(strings.NewReader(text)); err == nil { //nolint:staticcheck // The kind of key is the user's choice.
 			return recipients[0], nil
 		}
 		return nil, errors.New("it is mistyped, or the key of an age plugin, which cannot be used")
 	case strings.HasPrefix(text, "ssh-"):
-		return agessh.ParseRecipient(text)
+		return agessh.ParseRecipient(text) //nolint:staticcheck // As above.
 	default:
 		return nil, errors.New("expected the key itself, which starts with age1, ssh-ed25519 or ssh-rsa")
 	}

@@ -2,6 +2,7 @@ package clusterfile
 
 import (
 	"encoding/json"
+	"maps"
 
 	kubeletconfig "k8s.io/kubelet/config/v1beta1"
 )
@@ -63,9 +64,7 @@ func (k KubeletConfig) With(own KubeletConfig) KubeletConfig {
 
 func merged(base, top map[string]any) map[string]any {
 	all := map[string]any{}
-	for key, value := range base {
-		all[key] = value
-	}
+	maps.Copy(all, base)
 	for key, value := range top {
 		baseSection, _ := base[key].(map[string]any)
 		if section, isSection := value.(map[string]any); isSection {

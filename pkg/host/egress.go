@@ -160,26 +160,27 @@ func hostsOf(name string, registry clusterfile.Registry) []string {
 // hostsTOML returns containerd's file for one registry. Its hosts are tried in order, and then its server, which by default is the registry itself.
 func hostsTOML(name string, registry clusterfile.Registry) string {
 	settingsOf := func(address string) string {
-		text := "capabilities = [\"pull\", \"resolve\"]\n"
+		lines := "capabilities = [\"pull\", \"resolve\"]\n"
 		if registry.CA != "" {
-			text += "ca = \"kubectl-machines-ca.pem\"\n"
+			lines += "ca = \"kubectl-machines-ca.pem\"\n"
 		}
 		if strings.Contains(address+"/", "/v2/") {
-			text += "override_path = true\n"
+			lines += "override_path = true\n"
 		}
-		return text
+		return lines
 	}
 	addresses := hostsOf(name, registry)
-	text := "# Written by kubectl machines, from the cluster file.\n"
+	var text strings.Builder
+	text.WriteString("# Written by kubectl machines, from the cluster file.\n")
 	if len(registry.Mirrors) == 0 || registry.Fallback != nil && !*registry.Fallback {
 		last := addresses[len(addresses)-1]
-		text += fmt.Sprintf("server = %q\n%s", last, settingsOf(last))
+		fmt.Fprintf(&text, "server = %q\n%s", last, settingsOf(last))
 	}
 	// The server is listed here too, since containerd 1.6 refuses a file with no host.
 	for _, address := range addresses {
-		text += fmt.Sprintf("\n[host.%q]\n%s", address, settingsOf(address))
+		fmt.Fprintf(&text, "\n[host.%q]\n%s", address, settingsOf(address))
 	}
-	return text
+	return text.String()
 }
 
 // loginTables returns the logins as tables of containerd's config. The script puts the name of the CRI's own table before each.

@@ -51,7 +51,7 @@ func (f Fitting) Apply(ctx context.Context, client *kube.Client) error {
 	if err != nil {
 		return err
 	}
-	kept := node.List(slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !f.keeps(n, old.Endpoint) }))
+	kept := slices.DeleteFunc(slices.Clone(nodes), func(n *corev1.Node) bool { return !f.keeps(n, old.Endpoint) })
 	// The endpoint is stored last, since it tells a rerun which Nodes to keep.
 	steps := []func() error{
 		func() error { return f.deletePods(ctx, client, kept) },

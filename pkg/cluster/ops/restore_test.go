@@ -30,7 +30,7 @@ func archiveOf(nodes ...string) restore.Source {
 	source.Index = backup.Index{Cluster: "prod", KubernetesVersion: runningVersion, CAHash: ourCA, Endpoint: "api.example.com:6443", Nodes: nodes}
 	source.DatabaseHash = snapshot
 	source.Files = map[string]backup.File{}
-	for _, name := range strings.Fields("ca.crt ca.key sa.pub sa.key front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key") {
+	for name := range strings.FieldsSeq("ca.crt ca.key sa.pub sa.key front-proxy-ca.crt front-proxy-ca.key etcd/ca.crt etcd/ca.key") {
 		source.Files["/etc/kubernetes/pki/"+name] = backup.File{Data: []byte("key")}
 	}
 	return source

@@ -74,7 +74,7 @@ func Tar(t testing.TB, members []Member) []byte {
 // NewIdentity returns the path of a new identity, and its public key.
 func NewIdentity(t testing.TB) (path string, recipient *age.X25519Recipient) {
 	t.Helper()
-	key, err := age.GenerateX25519Identity()
+	key, err := age.GenerateX25519Identity() //nolint:staticcheck // Debian 12's age has no post-quantum keys.
 	must(t, err)
 	path = filepath.Join(t.TempDir(), "identity.txt")
 	must(t, os.WriteFile(path, []byte(key.String()+"\n"), 0o600))
