@@ -58,7 +58,7 @@ type ControlPlanes struct {
 	Worker     bool              `json:"worker,omitempty" doc:"Let them run ordinary pods too"`
 	Labels     map[string]string `json:"labels,omitempty" doc:"The Nodes' labels"`
 	Taints     []string          `json:"taints,omitempty" doc:"The Nodes' taints, as KEY[=VALUE]:EFFECT"`
-	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for these servers. Its values go on top of those"`
+	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As the top-level kubelet, for these servers. Its values go on top"`
 }
 
 // WorkerPool is a fixed number of equal workers.
@@ -70,7 +70,7 @@ type WorkerPool struct {
 	Image      string            `json:"image,omitempty" doc:"Default: hetzner.image"`
 	Labels     map[string]string `json:"labels,omitempty" doc:"The Nodes' labels"`
 	Taints     []string          `json:"taints,omitempty" doc:"The Nodes' taints, as KEY[=VALUE]:EFFECT"`
-	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for these servers. Its values go on top of those"`
+	Kubelet    Kubelet           `json:"kubelet,omitzero" doc:"As the top-level kubelet, for these servers. Its values go on top"`
 }
 
 // ServerPool is either kind of pool, with its defaults filled in.

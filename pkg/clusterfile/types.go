@@ -141,7 +141,7 @@ type Host struct {
 	Labels  map[string]string `json:"labels,omitempty" doc:"The Node's labels"`
 	Taints  []string          `json:"taints,omitempty" doc:"The Node's taints, as KEY[=VALUE]:EFFECT"`
 	SSH     SSH               `json:"ssh,omitzero" doc:"As ssh above, for this host"`
-	Kubelet Kubelet           `json:"kubelet,omitzero" doc:"As kubelet below, for this host. Its values go on top of those"`
+	Kubelet Kubelet           `json:"kubelet,omitzero" doc:"As the top-level kubelet, for this host. Its values go on top"`
 }
 
 // Is reports whether the host has the role.
