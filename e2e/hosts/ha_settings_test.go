@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
+	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
 )
 
@@ -27,7 +28,7 @@ func (c haCluster) losesNoRequest(line string) testenv.Output {
 	output.Exits(0)
 	c.T.Logf("%d of %d requests have failed", len(failures), sent)
 	if !testing.Short() && len(failures) > 0 {
-		c.T.Errorf("requests have failed:\n%s", strings.Join(failures, "\n"))
+		c.T.Errorf("requests have failed:\n%s", plan.Listed(failures, "\n"))
 	}
 	return output
 }
@@ -56,10 +57,23 @@ func (c haCluster) logsInAndAudits(nodes ...string) {
 	}
 }
 
-func (c haCluster) turnOnLoginAndAudit(t *testing.T) {
+func (c haCluster) writeLoginAndAudit(version string) {
 	c.Write("audit.yaml", "{apiVersion: audit.k8s.io/v1, kind: Policy, rules: [{level: Metadata, resources: [{group: authentication.k8s.io}]}]}")
 	c.writeAuthentication(subjectAsUsername)
-	c.writeFile("v1.33.4", loginAndAudit)
+	c.writeFile(version, loginAndAudit)
+}
+
+func (c haCluster) createWithLoginAndAudit(*testing.T) {
+	c.writeLoginAndAudit("v1.34.3")
+	c.Change(apply).Exits(0)
+	c.useCluster()
+	c.Kubectl("create secret generic before --from-literal=word=kept")
+	c.logsInAndAudits(c.nodes...)
+	c.Settled(apply)
+}
+
+func (c haCluster) turnOnLoginAndAudit(t *testing.T) {
+	c.writeLoginAndAudit("v1.33.4")
 	testenv.Contains(t, c.Try("machines cluster status -f cluster.yaml").Exits(1).Stdout, "apiServer.args.audit-log-path")
 	c.losesNoRequest(apply).Says("restart kube-apiserver", "apiServer.args.audit-log-maxsize", "from (not set) to 100")
 	c.Settled(apply)

@@ -26,9 +26,13 @@ func TestThreeControlPlanesAreUpgraded(t *testing.T) {
 	c.Step("turn on the audit log and OIDC", c.turnOnLoginAndAudit)
 	c.Step("a bad argument is rolled back", c.rollBackArgument)
 	c.Step("upgrade to 1.34, and containerd with it", c.upgrade)
-	if testing.Short() {
-		return
-	}
+}
+
+// TestThreeControlPlanesAreChangedInTurn has steps of the same kind.
+func TestThreeControlPlanesAreChangedInTurn(t *testing.T) {
+	slow(t)
+	c := haCluster{user{lab.Hosts(t, 4)}, []string{"node1", "node2", "node3"}, lab.StartIssuer(t)}
+	c.Step("create with the audit log and OIDC", c.createWithLoginAndAudit)
 	c.Step("a bad authentication file is rolled back after a kill, and after a power cut", c.rollBackUnattended)
 	c.Step("renew the certificates", c.renew)
 	c.Step("reboot, past a host that does not", c.reboot)

@@ -140,7 +140,7 @@ func Upgrade(c Cluster, facts host.Facts, first bool) remote.Script {
 	}
 	vars := markerVars(c.Marker(facts.OwnsEtcdData()), host.Upgrading)
 	vars["drop_pause_flag"] = script.Flag(c.Software().AtLeast("1.35"))
-	return c.Software().Script("kubeadm upgrade", call, vars, upgradeLibrary)
+	return c.Software().Script("kubeadm upgrade", call, vars, RestartLibrary, upgradeLibrary)
 }
 
 // Repoint returns the script that has a host's kubeconfigs lead to the cluster's endpoint, if they lead to the former one.

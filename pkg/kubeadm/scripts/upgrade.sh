@@ -39,6 +39,15 @@ upgrade() {
 	[ ! "$repository" ] || install_kubernetes kubelet kubectl
 	[ ! "$drop_pause_flag" ] || sed -i 's/ *--pod-infra-container-image=[^ "]*//' /var/lib/kubelet/kubeadm-flags.env
 	systemctl daemon-reload
-	systemctl restart kubelet
+	if [ -e $kube/manifests/kube-apiserver.yaml ]; then restart_with_control_plane; else systemctl restart kubelet; fi
 	mark "$ended"
+}
+
+# A kubelet of another version gives static pods other UIDs, and restarts them a while after its own start.
+# Doing that now keeps it within the time in which the host is out of rotation, and before the next host's turn.
+restart_with_control_plane() {
+	systemctl stop kubelet
+	(stop_components kube-apiserver kube-controller-manager kube-scheduler etcd) || :
+	systemctl restart kubelet
+	within 400 'the API server is ready' ready
 }
