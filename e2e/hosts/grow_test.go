@@ -43,9 +43,7 @@ func TestOneControlPlaneOfTheOldReleaseGrowsToThree(t *testing.T) {
 	})
 
 	u.Step("a server joins by its user data", func(*testing.T) {
-		u.Stdin = u.Kubectl("machines node cloud-init")
-		u.On("node5", "cat >/root/user-data; sh /root/user-data")
-		u.Stdin = ""
+		u.joinByUserData("node5", "")
 		u.hasNodes("node1 node2 node3 node4 node5")
 	})
 

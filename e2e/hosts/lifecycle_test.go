@@ -113,9 +113,7 @@ func TestTheLifeOfACluster(t *testing.T) {
 		u.hasNoTokens()
 		u.Change("node remove " + lab.Address(3)).Exits(0)
 
-		u.Stdin = u.Kubectl("machines node cloud-init --label pool=a --taint own:NoSchedule --node-network 172.30.0.0/24")
-		u.On("node3", "cat >/root/user-data; chmod +x /root/user-data; /root/user-data")
-		u.Stdin = ""
+		u.joinByUserData("node3", "--label pool=a --taint own:NoSchedule --node-network 172.30.0.0/24")
 		u.hasNodes("box-1 node1 node3")
 		testenv.Contains(t, u.Kubectl("get nodes -l pool=a -o jsonpath={.items[*].spec.taints[*].key}"), "own")
 		u.Change("node remove node3").Exits(0)

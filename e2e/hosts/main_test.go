@@ -66,6 +66,15 @@ func (u user) hasNodes(names string) {
 	u.Kubectl("wait --for=condition=Ready --timeout=3m nodes --all")
 }
 
+// joinByUserData also waits for the Node, which registers only after kubeadm has ended.
+func (u user) joinByUserData(host, flags string) {
+	u.T.Helper()
+	u.Stdin = u.Kubectl("machines node cloud-init " + flags)
+	u.On(host, "cat >/root/user-data; chmod +x /root/user-data; /root/user-data")
+	u.Stdin = ""
+	u.Kubectl("wait --for=create --timeout=2m node/" + host)
+}
+
 func (u user) hasNoTokens() {
 	u.T.Helper()
 	testenv.Equal(u.T, "join tokens", u.Kubectl("get secrets -A -o name --field-selector type=bootstrap.kubernetes.io/token"), "")
