@@ -137,8 +137,12 @@ func TestARollback(t *testing.T) {
 	u.Step("after a key rotation, the older archive is restored through a kill at each step", func(t *testing.T) {
 		u.Change("cluster rotate-key -f cluster.yaml").Exits(0)
 		before := u.revision()
-		for _, step := range []string{"upload the snapshot", "unpack the snapshot", "stop the control plane", "install the data", "start etcd", "start the API server", "fit the data"} {
-			u.Interrupt(restore, doing(step))
+		steps := []string{"upload the snapshot", "unpack the snapshot", "stop the control plane", "install the data", "start etcd", "start the API server", "fit the data"}
+		for i := range steps {
+			// A kill may come a step late, and then the next run begins past that step.
+			u.Interrupt(restore, func(stderr string) bool {
+				return slices.ContainsFunc(steps[i:], func(step string) bool { return doing(step)(stderr) })
+			})
 		}
 		u.Interrupt(restore, func(string) bool { return u.TryOn("node1", "pgrep -f '^kubeadm init --config'").Status == 0 }, u.crash("node1"))
 		u.refused(apply, "node2", "stopped halfway", "cluster restore "+archive)
