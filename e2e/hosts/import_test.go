@@ -27,8 +27,11 @@ func TestAClusterOfPlainKubeadmIsImported(t *testing.T) {
 	u := user{lab.Hosts(t, 2, lab.Containerd17)}
 	u.On("node1", plainKubeadm)
 	u.On("node2", plainKubeadm)
-	u.Stdin = `{apiVersion: kubeadm.k8s.io/v1beta4, kind: ClusterConfiguration, kubernetesVersion: v1.33.4,
-  networking: {podSubnet: 10.244.0.0/16}, apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}}`
+	u.Stdin = `apiVersion: kubeadm.k8s.io/v1beta4
+kind: ClusterConfiguration
+kubernetesVersion: v1.33.4
+networking: {podSubnet: 10.244.0.0/16}
+apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}`
 	u.On("node1", "cat >/root/kubeadm.yaml; kubeadm init --config /root/kubeadm.yaml")
 	u.Stdin = ""
 	u.On("node2", u.On("node1", "kubeadm token create --print-join-command"))
