@@ -60,6 +60,13 @@ func (r *Record) NoteRemoval(name string) {
 	}
 }
 
+// NoteMove remembers an endpoint that the cluster leaves, so that a kubeconfig with it is known to be stale.
+func (r *Record) NoteMove(from string) {
+	if !slices.Contains(r.FormerEndpoints, from) {
+		r.FormerEndpoints = append(r.FormerEndpoints, from)
+	}
+}
+
 func (r Record) encode() string {
 	r.Format = format
 	text, _ := json.Marshal(r) // Plain structs always marshal.

@@ -58,7 +58,7 @@ func (f Fitting) Apply(ctx context.Context, client *kube.Client) error {
 		func() error { return f.fitNodes(ctx, client, nodes, kept) },
 		func() error { return deleteLeases(ctx, client) },
 		func() error { return f.isolate(ctx, client) },
-		func() error { return record.Edit(ctx, client, func(r *record.Record) { f.fitRecord(r, kept) }) },
+		func() error { return record.Edit(ctx, client, func(r *record.Record) { f.fitRecord(r, kept, old.Endpoint) }) },
 		func() error { return f.fitLocalList(ctx, client) },
 		func() error { return moveKubeProxy(ctx, client, old.Version, f.Cluster.Version) },
 		func() error { return kubeadm.StoreIdentity(ctx, client, f.identity(old)) },
@@ -128,7 +128,7 @@ func deleteLeases(ctx context.Context, client *kube.Client) error {
 	return nil
 }
 
-func (f Fitting) fitRecord(stored *record.Record, kept node.List) {
+func (f Fitting) fitRecord(stored *record.Record, kept node.List, oldEndpoint string) {
 	stored.Name = f.Cluster.Name
 	stored.Packages = f.Cluster.Packages
 	stored.Restored = f.Cluster.Restored
@@ -138,6 +138,8 @@ func (f Fitting) fitRecord(stored *record.Record, kept node.List) {
 	if f.Isolated {
 		stored.ExternalCloud = false
 		stored.Balancer = nil
+	} else if oldEndpoint != f.Cluster.Endpoint {
+		stored.NoteMove(oldEndpoint)
 	}
 }
 

@@ -93,8 +93,9 @@ func TestANewEndpointIsStoredAndOtherSettingsStay(t *testing.T) {
 	d := newOldData(t)
 	d.fit("10.1.1.1:6443", false)
 	testenv.Equal(t, "the Nodes", d.names("Node"), []string{"cp1", "cp2", "w1"})
-	cluster, _, err := record.ReadCluster(t.Context(), d.client)
+	cluster, stored, err := record.ReadCluster(t.Context(), d.client)
 	testenv.Must(t, err)
+	testenv.Equal(t, "the endpoints that a kubeconfig must leave", stored.FormerEndpoints, []string{oldEndpoint})
 	testenv.Equal(t, "the cluster", []string{cluster.Endpoint, cluster.Config.ControlPlaneEndpoint, cluster.Restored}, []string{"10.1.1.1:6443", "10.1.1.1:6443", "now"})
 	testenv.Equal(t, "the user's arguments", fmt.Sprint(cluster.Config.APIServer.ExtraArgs), "[{old map}]")
 }

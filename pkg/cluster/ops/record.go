@@ -62,8 +62,8 @@ func (a *apply) recordFile(stored *record.Record) {
 	if a.state.Phase.IsNew() {
 		stored.Nodes = a.wanted.Nodes
 	}
-	if a.moves() && !slices.Contains(stored.FormerEndpoints, a.state.Cluster.Endpoint) {
-		stored.FormerEndpoints = append(stored.FormerEndpoints, a.state.Cluster.Endpoint)
+	if a.moves() {
+		stored.NoteMove(a.state.Cluster.Endpoint)
 	}
 	// A wrong record stays for as long as a Node needs repair because of it.
 	stored.ExternalCloud = a.state.ExternalCloud || len(a.leftWaitingInVain()) > 0
