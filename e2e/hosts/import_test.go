@@ -17,7 +17,7 @@ echo "deb [signed-by=/etc/apt/keyrings/kubernetes.asc] $repository/ /" >/etc/apt
 apt-get update
 apt-get install --yes --no-install-recommends kubeadm kubelet kubectl
 apt-mark hold kubeadm kubelet kubectl
-containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/' >/etc/containerd/config.toml
+containerd config default | sed 's/SystemdCgroup = false/SystemdCgroup = true/; s#/usr/lib/cni#/opt/cni/bin#' >/etc/containerd/config.toml
 systemctl restart containerd
 systemctl enable kubelet
 sysctl -w net.ipv4.ip_forward=1 net.bridge.bridge-nf-call-iptables=1`
@@ -37,7 +37,7 @@ apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}`
 	u.On("node2", u.On("node1", "kubeadm token create --print-join-command"))
 	u.Write("kubeconfig", u.On("node1", "cat /etc/kubernetes/admin.conf"))
 	u.hasNodes("node1 node2")
-	u.Kubectl("rollout status -n kube-system deployment/coredns daemonset/kube-proxy")
+	u.Kubectl("rollout status -n kube-system --timeout=5m deployment/coredns daemonset/kube-proxy")
 
 	var file string
 	u.Step("applying the imported file restarts nothing", func(t *testing.T) {

@@ -129,7 +129,7 @@ func newKubeconfig(env *cli.Env) *cobra.Command {
 		if err := ssh.Run(ctx, p); err != nil || ssh.DryRun != plan.DryRunNone {
 			return err
 		}
-		env.Report.Note(fmt.Sprintf("The context is called %q. To make it the current one: kubectl config use-context %[1]s", config.CurrentContext))
+		env.Report.Note(fmt.Sprintf("The context is called %q. If another is the current one, run: kubectl config use-context %[1]s", config.CurrentContext))
 		return nil
 	})
 }
