@@ -70,7 +70,7 @@ func bystanders(folder string) []string {
 func TestAScheduleInS3(t *testing.T) {
 	c := newControlPlane(t)
 	server, settings := useS3(t)
-	const prefix = "a b/c+d&é/"
+	const prefix = `a b/c+d&é<'">/`
 	file, identity := scheduledFile(t, "s3://backups/"+prefix, settings)
 	stay := append(bystanders(c.folder()), c.folder()+ofYear("prod", 2003))
 	for _, name := range append(slices.Clone(stay), c.folder()+ofYear("prod", 2001), c.folder()+ofYear("prod", 2002)) {

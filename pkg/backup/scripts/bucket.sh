@@ -23,8 +23,11 @@ s3_call() {
 	case $code in 2??) ;; *) fail "cannot $what: status $code $(xml_values Code): $(xml_values Message)" ;; esac
 }
 
-# xml_values TAG
-xml_values() { tr '<' '\n' <answer | sed -n "s/^$1>//p"; }
+# xml_values TAG prints the text of each such element in the answer.
+xml_values() {
+	tr '<' '\n' <answer | sed -n "s/^$1>//p" |
+		sed -E "s/&lt;/</g; s/&gt;/>/g; s/&(quot|#34);/\"/g; s/&(apos|#39);/'/g; s/&amp;/\\&/g"
+}
 
 hash_of() { openssl dgst -sha256 -r "$1" | cut -c-64; }
 
@@ -35,8 +38,10 @@ store_list() {
 		s3_call "list $to" "$(hash_of /dev/null)" "$bucket_url?${token:+continuation-token=$token&}list-type=2&prefix=$query_prefix$1%2F"
 		grep -q '<ListBucketResult' answer || fail "cannot list $to: the answer is not that of an S3 service"
 		xml_values Key | sed -n "s|^\(.*/\)\{0,1\}$1/||p"
-		token=$(xml_values NextContinuationToken | url_encode)
-		[ "$token" ] || break
+		next_token=$(xml_values NextContinuationToken | url_encode)
+		[ "$next_token" ] || break
+		[ "$next_token" != "$token" ] || fail "cannot list $to: the service gives the same page again"
+		token=$next_token
 	done
 }
 
