@@ -38,6 +38,7 @@ demo: build ## Show the plugin at work on a local control plane; KEEP=1 leaves t
 
 test: ## Run the tests, on a real etcd and kube-apiserver
 	@sh hack/assets.sh > /dev/null
+	@sh hack/etcd.sh > /dev/null
 	go test -count=1 -timeout 30m ./...
 
 test-race: ## Run the quick tests of the concurrent packages with the race detector, which needs a C compiler

@@ -84,7 +84,7 @@ func newControlPlane(t *testing.T, etcdFlags ...string) *controlPlane {
 	if runtime.GOOS != "linux" {
 		t.Skip("the scripts are for Linux")
 	}
-	assets := testenv.Assets(t)
+	etcd := testenv.Etcd(t)
 	needs(t, "openssl", "curl")
 	c := &controlPlane{T: t, root: t.TempDir(), address: freeAddress(t)}
 	for path, content := range map[string]string{
@@ -111,7 +111,7 @@ cp ca.crt etcd/ca.crt; cp ca.crt etcd/healthcheck-client.crt; cp ca.key etcd/hea
 	c.stub("systemctl", `case $1 in is-*) [ ! -e `+c.root+`/stopped ] ;; esac`)
 
 	pki, peer := c.root+"/etc/kubernetes/pki/", "http://"+freeAddress(t)
-	c.etcd = exec.CommandContext(t.Context(), filepath.Join(assets, "etcd"), append([]string{
+	c.etcd = exec.CommandContext(t.Context(), etcd, append([]string{
 		"--data-dir=" + c.root + "/data", "--cert-file=" + pki + "ca.crt", "--key-file=" + pki + "ca.key", "--trusted-ca-file=" + pki + "ca.crt",
 		"--listen-client-urls=https://" + c.address, "--advertise-client-urls=https://" + c.address,
 		"--listen-peer-urls=" + peer, "--initial-advertise-peer-urls=" + peer, "--initial-cluster=default=" + peer,

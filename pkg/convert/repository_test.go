@@ -129,6 +129,7 @@ func TestAHintIsOneWordToTheShell(t *testing.T) {
 	for _, datacenter := range []string{"$(echo x)", "`echo x`", "a'b $HOME"} {
 		said := convert(t, whole("a", "hetzner", `datacenter: "`+datacenter+`"`)).Exits(1).Stderr
 		_, word, _ := strings.Cut(said, "add --datacenter ")
+		word = strings.TrimSuffix(word, " [DatacenterUnknown]\n")
 		printed, err := exec.CommandContext(t.Context(), "sh", "-c", "printf '[%s]' "+word).Output()
 		testenv.Must(t, err)
 		testenv.Equal(t, "as the shell reads it", string(printed), "["+datacenter+"=LOCATION]")

@@ -7,7 +7,9 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
@@ -124,4 +126,13 @@ func Assets(t testing.TB) string {
 	dir, err := apiserver.Assets(t.Context())
 	Must(t, err)
 	return dir
+}
+
+// Etcd builds the lab's etcd, and returns its path. The one among the assets may be older than any that kubeadm installs, and answers differently.
+func Etcd(t testing.TB) string {
+	t.Helper()
+	Slow(t)
+	path, err := exec.CommandContext(t.Context(), "sh", filepath.Join(apiserver.Root(), "hack", "etcd.sh")).Output()
+	Must(t, err)
+	return strings.TrimSpace(string(path))
 }

@@ -7,7 +7,6 @@ import (
 	"net"
 	"net/http"
 	"os/exec"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -23,7 +22,7 @@ type Etcd struct {
 
 // StartEtcd gives the host an etcd of one member, called cp1, and a real curl that leads there.
 func (h Host) StartEtcd(flags ...string) Etcd {
-	program := filepath.Join(testenv.Assets(h), "etcd")
+	program := testenv.Etcd(h)
 	curl, err := exec.LookPath("curl")
 	if err != nil {
 		h.Skip("needs curl")
