@@ -25,6 +25,9 @@ func (u user) keepsASchedule(apply string, controlPlanes ...string) {
 	const section = "backups: {recipients: [%s], to: 's3://%s/lab', s3: {endpoint: %q}, schedule: minutely, keep: 2}\n"
 	const keys, stranger = "/var/lib/kubectl-machines/schedule/s3-keys", "lab/other-20200102T030405Z.tar.gz.age"
 	u.Write("cluster.yaml", plain+fmt.Sprintf(section, u.newIdentity("key.txt"), s3server.Bucket, s3.Endpoint))
+	for _, host := range controlPlanes {
+		u.On(host, "apt-get update; apt-get install --yes age") // With preinstalled packages, that is up to the user.
+	}
 	s3.Put(stranger, "another cluster's")
 	u.Change("backup create -f cluster.yaml").Exits(0)
 	said := u.Change(apply).Exits(0)
