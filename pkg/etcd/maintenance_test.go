@@ -35,10 +35,10 @@ func (m realMember) put(key, value string) string {
 	return m.Call("kv/put", `{"key": %q, "value": %q}`, encoded(key), encoded(value))
 }
 
-// fill writes to so many keys in turn, until etcd refuses.
+// fill writes to so many keys in turn, until etcd refuses. The values are small, so that few pages of the file are left free.
 func (m realMember) fill(keys int) {
 	for i := range 1000 {
-		if strings.Contains(m.put(fmt.Sprint("/big/", i%keys), strings.Repeat("x", 256<<10)), "database space exceeded") {
+		if strings.Contains(m.put(fmt.Sprint("/big/", i%keys), strings.Repeat("x", 24<<10)), "database space exceeded") {
 			return
 		}
 	}
