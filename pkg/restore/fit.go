@@ -58,7 +58,9 @@ func (f Fitting) Apply(ctx context.Context, client *kube.Client) error {
 		func() error { return f.fitNodes(ctx, client, nodes, kept) },
 		func() error { return deleteLeases(ctx, client) },
 		func() error { return f.isolate(ctx, client) },
-		func() error { return record.Edit(ctx, client, func(r *record.Record) { f.fitRecord(r, kept, old.Endpoint) }) },
+		func() error {
+			return record.Edit(ctx, client, func(r *record.Record) { f.fitRecord(r, kept, old.Endpoint) })
+		},
 		func() error { return f.fitLocalList(ctx, client) },
 		func() error { return moveKubeProxy(ctx, client, old.Version, f.Cluster.Version) },
 		func() error { return kubeadm.StoreIdentity(ctx, client, f.identity(old)) },
