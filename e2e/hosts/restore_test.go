@@ -148,7 +148,7 @@ func TestARollback(t *testing.T) {
 		u.refused(apply, "node2", "stopped halfway", "cluster restore "+archive)
 		u.Start(u.Program("podman", "restart", "--time=0", "node1"))().Exits(0)
 		u.Lab("up", "2")
-		u.Interrupt(restore, doing("restart the kubelet"))
+		u.Interrupt(restore, said("node2: restart the kubelet"))
 		u.Kubectl("create secret generic meanwhile")
 		u.Change(restore).Exits(0)
 

@@ -35,10 +35,10 @@ func (m realMember) put(key, value string) string {
 	return m.Call("kv/put", `{"key": %q, "value": %q}`, encoded(key), encoded(value))
 }
 
-// fill writes to so many keys in turn, until etcd refuses. The values are small, so that few pages of the file are left free.
-func (m realMember) fill(keys int) {
+// fill writes to the key of each number in turn, until etcd refuses.
+func (m realMember) fill(key func(int) string) {
 	for i := range 1000 {
-		if strings.Contains(m.put(fmt.Sprint("/big/", i%keys), strings.Repeat("x", 24<<10)), "database space exceeded") {
+		if strings.Contains(m.put(key(i), strings.Repeat("x", 256<<10)), "database space exceeded") {
 			return
 		}
 	}
@@ -63,7 +63,7 @@ func (m realMember) defragment() {
 
 func TestAFullEtcdHasAQuorumAndTakesWritesOnceItIsDefragmented(t *testing.T) {
 	m := startMember(t)
-	m.fill(1)
+	m.fill(func(int) string { return "/big" })
 	m.raise(etcd.NoSpace, "18446744073709551615") // No member has this ID.
 	full := m.list()
 	testenv.Must(t, full.CheckQuorum())
@@ -85,9 +85,13 @@ func TestAFullEtcdHasAQuorumAndTakesWritesOnceItIsDefragmented(t *testing.T) {
 
 func TestTheAlarmStaysUntilLiveDataIsDeleted(t *testing.T) {
 	m := startMember(t)
-	m.fill(1000)
-	m.defragment()
-	err := etcd.ClearNoSpace(t.Context(), m.on)
+	// A full file has free pages, so it may take several rounds until live data alone fills it.
+	var err error
+	for round := 0; round < 10 && err == nil; round++ {
+		m.fill(func(i int) string { return fmt.Sprint("/big/", i, "/", round) })
+		m.defragment()
+		err = etcd.ClearNoSpace(t.Context(), m.on)
+	}
 	testenv.Equal(t, "the reason", reasonOf(err), reason.EtcdFull)
 	testenv.Contains(t, plan.NextOf(err), "delete objects", "--quota-backend-bytes")
 	testenv.Equal(t, "the alarm", m.list().HasAlarm(etcd.NoSpace), true)
