@@ -153,7 +153,11 @@ has_settled() {
 await_pod() {
 	known=$(containers_of "$1" | tr '\n' ' ') starts=0 came_back=''
 	for container in $(running "$1"); do is_awaited "$container" || stop_container "$1" "$container"; done
-	until_done 300 has_settled "$1" || :
+	if ! until_done 60 has_settled "$1"; then
+		# A kubelet that has not reached the API since its own start ends no static pod, and so never begins the one that replaces it.
+		[ $starts -gt 0 ] || systemctl restart kubelet
+		until_done 240 has_settled "$1" || :
+	fi
 	[ "$came_back" ] || fail "$(last_words "$1")
 $1 does not come back"
 	[ "$1" != etcd ] || within 240 'the API server is ready' ready
