@@ -105,7 +105,7 @@ func MergeKubeconfig(config *api.Config, state cluster.State, access clientcmd.C
 		const cleanUp = "kubectl config delete-context %[1]s; kubectl config delete-cluster %[1]s; kubectl config delete-user %[2]s"
 		task.Problem = plan.Failf(reason.NameTaken, "the kubeconfig has another cluster called %s", name).
 			Thenf("if that one is gone, run `"+cleanUp+"`", name, user)
-	case own.Clusters[name].Server != config.Clusters[name].Server && leadsNowhere(own.Clusters[name], state):
+	case own.Clusters[name].Server != config.Clusters[name].Server && isStale(own.Clusters[name], state):
 		task.Action = plan.Update
 		task.Detail = "the server " + config.Clusters[name].Server + " in place of " + own.Clusters[name].Server
 		own.Clusters[name].Server = config.Clusters[name].Server
@@ -120,16 +120,19 @@ func MergeKubeconfig(config *api.Config, state cluster.State, access clientcmd.C
 	return p, nil
 }
 
-// leadsNowhere reports whether the user's own server cannot be the cluster's any more, as after a restore at new addresses.
-func leadsNowhere(own *api.Cluster, state cluster.State) bool {
+// isStale reports whether the user's own server is one that the cluster has left, as after a restore at new addresses.
+func isStale(own *api.Cluster, state cluster.State) bool {
 	server, err := url.Parse(own.Server)
 	if err != nil || own.TLSServerName != "" {
 		return false
 	}
+	isControlPlane := state.Hosts.JoinedControlPlanes().Any(func(h *cluster.Host) bool { return h.Facts.Owns(server.Hostname()) })
 	if state.Cluster.IsNodeLocal() && net.ParseIP(server.Hostname()).IsGlobalUnicast() {
-		return !state.Hosts.JoinedControlPlanes().Any(func(h *cluster.Host) bool { return h.Facts.Owns(server.Hostname()) })
+		return !isControlPlane
 	}
-	if slices.Contains(state.Record.FormerEndpoints, server.Host) {
+	// With no load balancer, kubectl was given a control plane in place of the endpoint.
+	former := state.Record.FormerEndpoints
+	if slices.Contains(former, server.Host) || isControlPlane && slices.Contains(former, clusterfile.NodeLocalEndpoint) {
 		return true
 	}
 	return !state.Hosts.Any(func(h *cluster.Host) bool { return h.Facts.ControlPlane.Serves(server.Hostname()) })
