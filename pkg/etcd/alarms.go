@@ -19,7 +19,7 @@ type AlarmType string
 const (
 	// NoSpace leaves only reads and deletes.
 	NoSpace AlarmType = "NOSPACE"
-	// Corrupt stops reads too.
+	// Corrupt stops deletes too, and makes every member unhealthy.
 	Corrupt AlarmType = "CORRUPT"
 )
 
@@ -57,7 +57,7 @@ func (m Members) HasAlarm(kind AlarmType) bool { return len(m.raisers(kind)) > 0
 // CheckAlarms returns an error if an alarm keeps etcd from taking writes.
 func (m Members) CheckAlarms() error {
 	if names := m.raisers(Corrupt); len(names) > 0 {
-		return plan.Failf(reason.EtcdCorrupt, "etcd has the alarm CORRUPT for %s, and serves no data", plan.Listed(names, " and ")).
+		return plan.Failf(reason.EtcdCorrupt, "etcd has the alarm CORRUPT for %s, and takes no writes", plan.Listed(names, " and ")).
 			Thenf("replace that member and clear the alarm, as etcd's manual says under \"Data corruption\", or %s", RestoreAdvice)
 	}
 	if names := m.raisers(NoSpace); len(names) > 0 {

@@ -49,6 +49,13 @@ func (m realMember) raise(kind etcd.AlarmType, memberID string) {
 	testenv.Contains(m.t, m.Call("maintenance/alarm", `{"action": "ACTIVATE", "alarm": %q, "memberID": %q}`, kind, memberID), "header")
 }
 
+// refuseStrangers turns on etcd's logins, of which the host has none. No alarm would do: etcd goes on serving reads.
+func (m realMember) refuseStrangers() {
+	testenv.Contains(m.t, m.Call("auth/user/add", `{"name": "root", "options": {"no_password": true}}`), "header")
+	testenv.Contains(m.t, m.Call("auth/user/grant", `{"user": "root", "role": "root"}`), "header")
+	testenv.Contains(m.t, m.Call("auth/enable", `{}`), "header")
+}
+
 func (m realMember) list() etcd.Members {
 	m.t.Helper()
 	members, err := etcd.List(m.t.Context(), m.on)
@@ -132,7 +139,7 @@ func TestAScanReadsEveryPageOfItsDirectoryOrFails(t *testing.T) {
 	testenv.Equal(t, "the keys", got, want)
 	testenv.Equal(t, "the second", entries[1], etcd.Entry{Key: want[1], Revision: "3", Head: "enc:xxxxxxxxxx"})
 
-	m.raise(etcd.Corrupt, "7")
+	m.refuseStrangers()
 	_, err = etcd.Scan(t.Context(), m.on, "/registry/secrets", "enc:")
 	testenv.Equal(t, "a refused read", reasonOf(err), reason.CommandFailed)
 }
