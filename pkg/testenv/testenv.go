@@ -7,9 +7,7 @@ import (
 	"fmt"
 	"net/http/httptest"
 	"os"
-	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv/apiserver"
@@ -132,7 +130,7 @@ func Assets(t testing.TB) string {
 func Etcd(t testing.TB) string {
 	t.Helper()
 	Slow(t)
-	path, err := exec.CommandContext(t.Context(), "sh", filepath.Join(apiserver.Root(), "hack", "etcd.sh")).Output()
+	path, err := apiserver.Fetch(t.Context(), "etcd.sh")
 	Must(t, err)
-	return strings.TrimSpace(string(path))
+	return path
 }

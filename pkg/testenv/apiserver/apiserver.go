@@ -56,15 +56,21 @@ func DataDir() string {
 	return filepath.Join(Root(), dir)
 }
 
-// Assets returns the directory with the Kubernetes programs, and fetches them if need be.
-func Assets(ctx context.Context) (string, error) {
-	fetch := exec.CommandContext(ctx, "sh", filepath.Join(Root(), "hack", "assets.sh"))
+// Fetch runs one of the scripts in hack/ that fetch or build a program if need be, and returns the path that it prints.
+func Fetch(ctx context.Context, script string) (string, error) {
+	fetch := exec.CommandContext(ctx, "sh", filepath.Join(Root(), "hack", script))
 	fetch.Stderr = os.Stderr
-	dir, err := fetch.Output()
+	path, err := fetch.Output()
+	return strings.TrimSpace(string(path)), err
+}
+
+// Assets returns the directory with the Kubernetes programs.
+func Assets(ctx context.Context) (string, error) {
+	dir, err := Fetch(ctx, "assets.sh")
 	if err != nil {
 		return "", fmt.Errorf("fetch the Kubernetes programs: %w; set KUBEBUILDER_ASSETS to a directory with etcd and kube-apiserver", err)
 	}
-	return strings.TrimSpace(string(dir)), nil
+	return dir, nil
 }
 
 // Start starts etcd and kube-apiserver. A flag is written NAME=VALUE.

@@ -41,7 +41,7 @@ type Server struct {
 func Start(t testing.TB, address string) *Server {
 	t.Helper()
 	testenv.Slow(t)
-	program, err := exec.CommandContext(t.Context(), "sh", filepath.Join(apiserver.Root(), "hack", "seaweedfs.sh")).Output()
+	program, err := apiserver.Fetch(t.Context(), "seaweedfs.sh")
 	if err != nil {
 		t.Skipf("needs SeaweedFS, which hack/seaweedfs.sh fetches with micromamba: %v", err)
 	}
@@ -58,7 +58,7 @@ func Start(t testing.TB, address string) *Server {
 		args = append(args, "-"+part+".port="+ports[2*i], "-"+part+".port.grpc="+ports[2*i+1])
 	}
 	var log testenv.Buffer
-	weed := exec.CommandContext(t.Context(), strings.TrimSpace(string(program)), args...)
+	weed := exec.CommandContext(t.Context(), program, args...)
 	weed.Dir = dir
 	weed.Env = []string{"HOME=" + dir}
 	weed.Stderr = &log
