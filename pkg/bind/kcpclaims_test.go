@@ -88,6 +88,7 @@ func TestOnKCPClaimsFollowTheExport(t *testing.T) {
 		c.Delete(binding("parts"))
 	}
 
+	readable.Store(false)
 	// The first release sent these answers.
 	const guessed = `verbs: ["*"], selector: {matchAll: true}, state: Accepted`
 	c.Create(with(with(binding("parts"), "spec.reference.export.path", "root:provider"), "spec.permissionClaims",

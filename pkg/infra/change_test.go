@@ -71,6 +71,7 @@ func TestDeletingAServerNeedsItsFlag(t *testing.T) {
 		c.refuses("apply", cause, "add --delete-servers").Has("Server prod-web-2 failed NeedsDeleteServers")
 		testenv.Contains(t, c.Run(c.Args("status")...).Exits(1).Stdout, "Server prod-web-2")
 	}
+	c.Write("controlPlanes: {serverType: cx23}, workers: [{name: web, count: 2, serverType: cx33}]", "")
 	c.do("apply --delete-servers --dry-run=client").Exits(0).Says("replace Server prod-web-1: by prod-web-3", "delete Server prod-web-2")
 	testenv.Equal(t, "writes", c.Proxy.Writes(), nil)
 
