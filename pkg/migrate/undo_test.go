@@ -291,6 +291,7 @@ func TestUndoFromABackupOfTheFirstRelease(t *testing.T) {
 	newComments := regexp.MustCompile(`(?m)^# (To go back|Migration|End).*\n`)
 	backup := c.backups()[0]
 	testenv.Must(t, os.WriteFile(backup, []byte(newComments.ReplaceAllString(testenv.ReadFile(t, backup), "")), 0o600))
+	c.awaitController()
 	numbered = c.Get(numbered)
 
 	c.undo().Exits(1).Says("does not record the flags", "add its flag: --server-type cx22=cx23", "add its flag: --datacenter 4=fsn1").
