@@ -8,6 +8,8 @@ export RAPID_NOFAILFILE := true
 PREFIX ?= $(HOME)/.local
 BENCH ?= .
 CONCURRENT := ./pkg/plan ./pkg/remote ./pkg/host ./pkg/hetzner ./pkg/infra ./pkg/cmd/cluster
+# make lint runs go vet, which takes minutes on a cold cache.
+GO_TEST := go test -vet=off -count=1
 ARCH ?= $(shell go env GOARCH)
 LDFLAGS := -s -w $(if $(VERSION),-X github.com/kubectl-machines/kubectl-machines/pkg/cmd.version=$(VERSION))
 
@@ -39,10 +41,10 @@ demo: build ## Show the plugin at work on a local control plane; KEEP=1 leaves t
 test: ## Run the tests, on a real etcd and kube-apiserver
 	@sh hack/assets.sh > /dev/null
 	@sh hack/etcd.sh > /dev/null
-	go test -count=1 -timeout 30m ./...
+	$(GO_TEST) -timeout 30m ./...
 
 test-race: ## Run the quick tests of the concurrent packages with the race detector, which needs a C compiler
-	CGO_ENABLED=1 go test -race -short -count=1 -run '$(RUN)' $(CONCURRENT)
+	CGO_ENABLED=1 $(GO_TEST) -race -short -run '$(RUN)' $(CONCURRENT)
 
 lint: bin/golangci-lint ## Run go vet and golangci-lint on all code
 	go vet -tags e2e ./...

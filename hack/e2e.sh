@@ -4,7 +4,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 mode=$1 pattern=${2:-.} lab=$PWD/e2e/lab/lab.sh
 
-go_test() { go test -tags e2e -count=1 -p 1 -timeout 6h "$@"; }
+go_test() { go test -vet=off -tags e2e -count=1 -p 1 -timeout 6h "$@"; }
 has_lab() { ((EUID == 0)) && command -v podman >/dev/null && command -v debootstrap >/dev/null; }
 
 # build_old_release builds the release that left containerd 2 unable to pull, so that a test can repair its hosts.
