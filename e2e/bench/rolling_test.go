@@ -21,37 +21,48 @@ until curl -sfk https://127.0.0.1:6443/readyz >/dev/null && pgrep -x kube-schedu
 END
 done`
 
-// BenchmarkRollingChanges takes three control planes behind HAProxy through each change, while two clients read.
+// balanced is three control planes behind HAProxy on node4.
+type balanced struct{ *lab.User }
+
+func (c balanced) write(settings string) {
+	const roles = ", roles: [control-plane, worker]"
+	c.WriteCluster("packages: install\n"+settings, "address: node1"+roles, "address: node2"+roles, "address: node3"+roles, "address: node4, roles: [load-balancer]")
+}
+
+func (c balanced) run(verb string) cost {
+	awaitIdle()
+	return measure(c.Env, c.Program("kubectl", strings.Fields("machines cluster "+verb+" -f cluster.yaml --yes")...))
+}
+
+func BenchmarkRenewCerts(b *testing.B) {
+	c := balanced{lab.Hosts(b, 4)}
+	c.write("")
+	c.run("apply")
+
+	ours := c.run("renew-certs")
+	ratio("renew-certs of three control planes, to the same by hand", ours, typed(c.User, renewByHand), 1.25)
+}
+
+// BenchmarkRollingChanges takes the control planes through each change, while two clients read.
 func BenchmarkRollingChanges(b *testing.B) {
-	u := lab.Hosts(b, 4, lab.Bare, lab.Bare, lab.Bare, lab.Preloaded)
-	u.StartAfterReboots()
-	write := func(settings string) {
-		const roles = ", roles: [control-plane, worker]"
-		u.WriteCluster("packages: install\n"+settings, "address: node1"+roles, "address: node2"+roles, "address: node3"+roles, "address: node4, roles: [load-balancer]")
-	}
-	run := func(verb string) cost {
-		awaitIdle()
-		return measure(u.Env, u.Program("kubectl", strings.Fields("machines cluster "+verb+" -f cluster.yaml --yes")...))
-	}
+	c := balanced{lab.Hosts(b, 4, lab.Bare, lab.Bare, lab.Bare, lab.Preloaded)}
+	c.StartAfterReboots()
 	whileReading := func(what, verb string) {
-		anew, kept := u.StartReader("read", lab.NewConnections), u.StartReader("read", lab.KeptConnection)
-		run(verb)
+		anew, kept := c.StartReader("read", lab.NewConnections), c.StartReader("read", lab.KeptConnection)
+		c.run(verb)
 		sent, failed := anew.Stop()
 		_, failedOnKept := kept.Stop()
 		figure(fmt.Sprintf("failed requests of %d during %s (on a kept connection: %d)", sent, what, len(failedOnKept)), float64(len(failed)), 0)
 	}
-	write("kubernetesVersion: v1.33.4")
-	run("apply")
-	run("kubeconfig --merge")
-	u.Kubectl("create secret generic read")
+	c.write("kubernetesVersion: v1.33.4")
+	c.run("apply")
+	c.run("kubeconfig --merge")
+	c.Kubectl("create secret generic read")
 
-	write("")
+	c.write("")
 	whileReading("an upgrade", "upgrade")
-	write("apiServer: {args: {event-ttl: 2h}}")
+	c.write("apiServer: {args: {event-ttl: 2h}}")
 	whileReading("a change of settings", "apply")
 	whileReading("a renewal", "renew-certs")
 	whileReading("a reboot", "reboot")
-
-	ours := run("renew-certs")
-	ratio("renew-certs of three control planes, to the same by hand", ours, typed(u, renewByHand), 1.25)
 }
