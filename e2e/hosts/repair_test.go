@@ -70,6 +70,6 @@ func TestAClusterOfTheOldRelease(t *testing.T) {
 		u.refused(apply, "node2", "Do not reset node2")
 		testenv.Equal(t, "the worker", u.status(1).Hosts[1].State, "Joined")
 		u.Lab("up", "2")
-		u.refused(apply, "node1 node2", "the control plane of the cluster lab is gone", "restore a snapshot")
+		u.refused(apply, "node1 node2", "the control plane of the cluster lab is gone", "cluster restore")
 	})
 }
