@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -18,21 +19,47 @@ func TestThePagesAreUpToDate(t *testing.T) {
 	}
 }
 
+func manual() []string {
+	paths, _ := filepath.Glob("../../docs/*.md")
+	return append(paths, "../../README.md")
+}
+
+var (
+	localLink   = regexp.MustCompile(`\]\(([^#):]*)(?:#([^)]+))?\)`)
+	heading     = regexp.MustCompile(`(?m)^#+ (.*)`)
+	punctuation = regexp.MustCompile(`[^\w -]`)
+)
+
+// anchors returns the names that GitHub gives to a page's headings.
+func anchors(page string) (names []string) {
+	for _, found := range heading.FindAllStringSubmatch(page, -1) {
+		words := punctuation.ReplaceAllString(strings.ToLower(found[1]), "")
+		names = append(names, strings.ReplaceAll(words, " ", "-"))
+	}
+	return names
+}
+
+func TestEveryLinkLeadsToAFileAndItsHeading(t *testing.T) {
+	for _, path := range manual() {
+		for _, link := range localLink.FindAllStringSubmatch(testenv.ReadFile(t, path), -1) {
+			target, anchor := filepath.Join(filepath.Dir(path), cmp.Or(link[1], filepath.Base(path))), link[2]
+			if _, err := os.Stat(target); err != nil {
+				t.Errorf("%s: %v", path, err)
+			} else if anchor != "" && !slices.Contains(anchors(testenv.ReadFile(t, target)), anchor) {
+				t.Errorf("%s: %s has no heading for #%s", path, target, anchor)
+			}
+		}
+	}
+}
+
 var example = regexp.MustCompile("kubectl machines ([a-z][^#`>)|\n]*)")
 
-func TestEveryExampleAndLinkHolds(t *testing.T) {
+func TestEveryExampleParses(t *testing.T) {
 	for _, command := range commands() {
 		testenv.Contains(t, command.Example, command.CommandPath())
 	}
-	paths, _ := filepath.Glob("../../docs/*.md")
-	for _, path := range append(paths, "../../README.md") {
-		text := testenv.ReadFile(t, path)
-		for _, link := range regexp.MustCompile(`\]\(([^#):]+)[#)]`).FindAllStringSubmatch(text, -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), link[1])); err != nil {
-				t.Errorf("%s: %v", path, err)
-			}
-		}
-		for _, found := range example.FindAllStringSubmatch(text, -1) {
+	for _, path := range manual() {
+		for _, found := range example.FindAllStringSubmatch(testenv.ReadFile(t, path), -1) {
 			if strings.ContainsAny(found[1], `[("`) {
 				continue // A line of usage.
 			}
@@ -48,9 +75,8 @@ var yamlBlock = regexp.MustCompile("(?s)```yaml\n(.*?)```")
 
 // A block that begins with a key of the cluster file is a file, or a part of one.
 func TestEveryClusterFileInTheDocsIsValid(t *testing.T) {
-	paths, _ := filepath.Glob("../../docs/*.md")
 	loaded := 0
-	for _, path := range append(paths, "../../README.md") {
+	for _, path := range manual() {
 		for _, block := range yamlBlock.FindAllStringSubmatch(testenv.ReadFile(t, path), -1) {
 			text := "\n" + block[1]
 			has := func(key string) bool { return strings.Contains(text, "\n"+key+":") }
