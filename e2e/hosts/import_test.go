@@ -55,7 +55,7 @@ apiServer: {extraArgs: [{name: event-ttl, value: 2h}]}`
 
 	u.Step("an upgrade keeps the argument", func(t *testing.T) {
 		u.Write("cluster.yaml", strings.Replace(file, "v1.33.4", "v1.34.3", 1))
-		u.Change(upgrade).Exits(0)
+		u.Change(upgrade).Exits(0).Has("Deployment kube-system/coredns done")
 		u.hasVersions("v1.34.3 v1.34.3")
 		testenv.Contains(t, u.On("node1", "pgrep -a kube-apiserver"), "--event-ttl=2h")
 		u.Settled(apply)

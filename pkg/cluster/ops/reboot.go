@@ -48,6 +48,7 @@ func Reboot(ctx context.Context, session *cluster.Session, spec cluster.Spec, st
 			seen.drains[h.NodeName] = options.Drain.Forecast(ctx, session.API(), h.NodeName)
 		}
 	}
+	seen.dns = observeDNS(ctx, session.API())
 	return planReboot(session, spec, seen, options), nil
 }
 
@@ -58,6 +59,7 @@ type rebootState struct {
 	// askErrs say why a host could not tell whether it needs a reboot.
 	askErrs map[*cluster.Host]error
 	drains  map[string]node.DrainForecast
+	dns     dnsState
 }
 
 // isPending reports whether an earlier run has yet to finish with a host. One that is down cannot say its name, so its address has to tell.
@@ -149,7 +151,8 @@ func planReboot(session *cluster.Session, spec cluster.Spec, seen rebootState, o
 	for _, h := range r.inOrder(hosts) {
 		turns = append(turns, r.turnOf(h, each.drain != nil))
 	}
-	r.planRolling(each, turns, plan.NonNil(append(gate, noted)...)...)
+	taken := r.planRolling(each, turns, plan.NonNil(append(gate, noted)...)...)
+	r.planDNSReturn(seen.dns, taken)
 	if seen.targets.Any(func(h *cluster.Host) bool { return isPending(seen.State, h) }) {
 		r.findings.Warnf("this finishes the reboot that an earlier run has begun; run it once more for any other")
 	}

@@ -11,6 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -104,5 +105,30 @@ func TestWhatStopsAnUpgrade(t *testing.T) {
 		s := newScene(t, "cp1", "cp2", "w1").joined("cp1", "cp2", "w1")
 		c.change(s)
 		equal(t, name, outline(s.upgrade(1)), c.want)
+	}
+}
+
+func TestARollingChangeEndsWithDNSIfThatHadWorked(t *testing.T) {
+	s := newScene(t, "cp1", "w1").joined("cp1", "w1")
+	later := s.spec
+	later.Cluster.Version = laterVersion
+	for _, c := range []struct {
+		name  string
+		dns   dnsState
+		waits bool
+	}{
+		{"working DNS", dnsState{found: true}, true},
+		{"broken DNS", dnsState{found: true, fault: errors.New("it crashes")}, false},
+		{"no CoreDNS", dnsState{}, false},
+	} {
+		state := s.state()
+		toUpgrade := upgradeState{State: state, dns: c.dns}
+		toReboot := rebootState{State: state, targets: state.Hosts, dns: c.dns}
+		upgraded := outline(planUpgrade(&cluster.Session{}, later, toUpgrade, UpgradeOptions{}))
+		rebooted := outline(planReboot(&cluster.Session{}, s.spec, toReboot, RebootOptions{}), nil)
+
+		equal(t, "an upgrade with "+c.name+" waits", strings.HasSuffix(upgraded, "w1, wait Deployment"), c.waits)
+		equal(t, "a reboot with "+c.name+" waits", strings.HasSuffix(rebooted, "w1, wait Deployment"), c.waits)
+		equal(t, "an upgrade with nothing to do", outline(planUpgrade(&cluster.Session{}, s.spec, toUpgrade, UpgradeOptions{})), "")
 	}
 }

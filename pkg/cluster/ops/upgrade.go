@@ -47,6 +47,7 @@ type upgradeState struct {
 	now time.Time
 	// drains are by Node.
 	drains map[string]node.DrainForecast
+	dns    dnsState
 	// backup is nil if none is to be taken.
 	backup *plan.Task
 }
@@ -63,6 +64,7 @@ func observeUpgrade(ctx context.Context, session *cluster.Session, spec cluster.
 		return upgradeState{}, err
 	}
 	seen := upgradeState{State: state, now: time.Now(), drains: map[string]node.DrainForecast{}}
+	seen.dns = observeDNS(ctx, session.API())
 	for _, h := range state.Hosts {
 		if len(state.Nodes) > 1 && hasNode(h) && isBehind(spec, h) {
 			seen.drains[h.NodeName] = drain.Forecast(ctx, session.API(), h.NodeName)
@@ -146,7 +148,8 @@ func planUpgrade(session *cluster.Session, spec cluster.Spec, seen upgradeState,
 		first := movesCluster && h.Spec.IsControlPlane() && h == pending.ControlPlanes()[0]
 		turns = append(turns, u.turnOf(h, first, downloads[h]))
 	}
-	u.planRolling(u.rolling(), turns, gate...)
+	taken := u.planRolling(u.rolling(), turns, gate...)
+	u.planDNSReturn(seen.dns, taken)
 	startWithBackup(u.plan, seen.backup)
 
 	u.warnOfUnlistedNodes("not in the file, and not upgraded: %s")

@@ -28,14 +28,26 @@ func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
 		return nil
 	}
 	if a.state.Phase.IsNew() || a.seen.dns.fault != nil || a.spec.Restores && a.seen.dns.found {
-		dns = &plan.Task{
-			Step:  plan.Step{Target: kube.TargetOf(coreDNS()), Action: plan.Wait},
-			Needs: plan.NonNil(initialized),
-			Do:    func(ctx context.Context) error { return bundle.Await(ctx, a.session.API(), coreDNS()) },
-		}
+		dns = a.dnsWait(initialized)
 	}
 	a.plan.Add("Wait", append(a.nodeWaits(initialized), dns)...)
 	return dns
+}
+
+// dnsWait returns the task of waiting until every pod of CoreDNS is ready.
+func (d draft) dnsWait(needs ...*plan.Task) *plan.Task {
+	return &plan.Task{
+		Step:  plan.Step{Target: kube.TargetOf(coreDNS()), Action: plan.Wait},
+		Needs: plan.NonNil(needs...),
+		Do:    func(ctx context.Context) error { return bundle.Await(ctx, d.session.API(), coreDNS()) },
+	}
+}
+
+// planDNSReturn waits for DNS after turns that have moved or replaced its pods. If it did not work before them, it fails no run.
+func (d draft) planDNSReturn(before dnsState, turns []*plan.Task) {
+	if len(turns) > 0 && before.found && before.fault == nil {
+		d.plan.Add("Wait", d.dnsWait(turns...))
+	}
 }
 
 // planWaitsOfAdd is planWaits with no file to say whether there should be a pod network.
