@@ -62,13 +62,9 @@ func BenchmarkBackup(b *testing.B) {
 	testenv.Must(b, err)
 	u.Start(u.Program("podman", "cp", filepath.Join(assets, "etcdctl"), "node1:/"))().Exits(0)
 	recipient := u.Start(u.Program("sh", "-ec", "age-keygen -o key.txt; age-keygen -y key.txt"))().Exits(0).Stdout
-	plugin := func(args ...string) cost {
-		awaitIdle()
-		return measure(u.Env, u.Program("kubectl", append(append([]string{"machines"}, args...), "-f", "cluster.yaml", "--yes")...))
-	}
 
 	theirs := typed(u, backupByHand)
-	ours := plugin("backup", "create", "--to", "archives", "--recipient", strings.TrimSpace(recipient))
+	ours := change(u, "backup", "create", "--to", "archives", "--recipient", strings.TrimSpace(recipient))
 	ratio("backup of a 1 GB database, to ssh, gzip and age", ours, theirs, 1.3)
 	figure("MB for that backup", ours.megabytes, 100)
 
@@ -76,6 +72,6 @@ func BenchmarkBackup(b *testing.B) {
 	testenv.Must(b, err)
 	theirs = byHand(u, restoreByHand)
 	u.On("node1", "rm -r /var/lib/etcd.old /var/lib/etcd.new")
-	ours = plugin("cluster", "restore", filepath.Join("archives", archives[0].Name()), "--identity", "key.txt")
+	ours = change(u, "cluster", "restore", filepath.Join("archives", archives[0].Name()), "--identity", "key.txt")
 	ratio("restore of it, to the same steps by hand", ours, theirs, 1.25)
 }

@@ -5,6 +5,7 @@ package bench
 import (
 	"fmt"
 	"os/exec"
+	"slices"
 	"strings"
 	"testing"
 
@@ -18,8 +19,13 @@ func applyCommand(u *lab.User, more ...string) *exec.Cmd {
 }
 
 func applyCluster(u *lab.User, flags ...string) cost {
+	return change(u, append([]string{"cluster", "apply"}, flags...)...)
+}
+
+// change measures a command of the plugin on cluster.yaml, once the machine is idle.
+func change(u *lab.User, args ...string) cost {
 	awaitIdle()
-	return measure(u.Env, applyCommand(u, append(flags, "--yes")...))
+	return measure(u.Env, u.Program("kubectl", slices.Concat([]string{"machines"}, args, []string{"-f", "cluster.yaml", "--yes"})...))
 }
 
 // typed runs what someone would type, with no pause between the lines.

@@ -30,8 +30,7 @@ func (c balanced) write(settings string) {
 }
 
 func (c balanced) run(verb string) cost {
-	awaitIdle()
-	return measure(c.Env, c.Program("kubectl", strings.Fields("machines cluster "+verb+" -f cluster.yaml --yes")...))
+	return change(c.User, strings.Fields("cluster "+verb)...)
 }
 
 func BenchmarkRenewCerts(b *testing.B) {
