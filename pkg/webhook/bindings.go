@@ -67,6 +67,8 @@ func (s *server) admitExport(ctx context.Context, r review[record]) (admission.R
 func (s *server) admitCRD(ctx context.Context, r review[record]) (admission.Response, error) {
 	wanted := r.object.Spec.Resource
 	existing, err := s.existing(ctx, wanted.Group, func(binding *record) bool { return binding.Status.Phase == kcp.PhaseBound })
+	// A clash with a CRD that no binding holds is the API server's to judge.
+	existing = slices.DeleteFunc(existing, func(e rules.Existing) bool { return !e.Held && e.Names.Plural != wanted.Names.Plural })
 	var conflicts, before []rules.Conflict
 	if r.old != nil {
 		before = rules.Clashes(r.old.Spec.Resource, existing)
