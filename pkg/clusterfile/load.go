@@ -26,8 +26,9 @@ func Load(path string, stdin io.Reader) (*Cluster, error) {
 		return nil, plan.Failf(reason.InvalidFile, "%s is a config of hetzner-k3s, not a cluster file", path).
 			Thenf("start from `kubectl machines cluster example hetzner`; for add-ons alone, `name` and `addons` are enough. The token goes into HCLOUD_TOKEN")
 	}
-	if kind, version := item.Text("kind"), item.Text("apiVersion"); !strings.EqualFold(cmp.Or(kind, Kind), Kind) || !strings.EqualFold(cmp.Or(version, APIVersion), APIVersion) {
-		return nil, plan.Failf(reason.InvalidFile, "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, or update the plugin")
+	kind, version := cmp.Or(item.Text("kind"), Kind), cmp.Or(item.Text("apiVersion"), APIVersion)
+	if !strings.EqualFold(kind, Kind) || !strings.EqualFold(version, APIVersion) {
+		return nil, plan.Failf(reason.InvalidFile, "%s is a %q of %q, not a %s of %s", item.Where, kind, version, Kind, APIVersion).Thenf("check the path, and the file's kind and apiVersion; for a later apiVersion, update the plugin")
 	}
 	// An add-on's bare name asks for it.
 	for key, value := range item.Object {

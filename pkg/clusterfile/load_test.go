@@ -59,6 +59,18 @@ packages: {repository: "http://user:secret@mirror"}
 	testenv.Lacks(t, fmt.Sprint(err), "secret")
 }
 
+func TestAnUnknownKeyGetsAHintThatFits(t *testing.T) {
+	for text, hint := range map[string]string{
+		"cni: none":                      "it belongs under network",
+		"hosts: [{address: a, user: b}]": "it belongs under ssh",
+		"netwrok: {}":                    `the nearest known key is "network"`,
+		"ssh: {key: a}":                  "the known keys are identityFile, ",
+	} {
+		_, err := load("name: a\n" + text)
+		testenv.Contains(t, fmt.Sprint(err), hint)
+	}
+}
+
 func TestValuesArriveAsTyped(t *testing.T) {
 	file, err := load(`name: a
 addons:

@@ -60,6 +60,24 @@ func explainable() []string {
 	return slices.Compact(slices.Sorted(slices.Values(names)))
 }
 
+// keysCalled returns the keys at and under a path. One that does not start at the top, such as cni, is looked for in every section.
+func keysCalled(path string) []clusterfile.Key {
+	dotted := func(path string) string { return "." + strings.ToLower(plainPath(path)) + "." }
+	var atTop, inSections []clusterfile.Key
+	for _, key := range clusterfile.Keys() {
+		switch at := strings.Index(dotted(key.Path), dotted(path)); {
+		case at == 0:
+			atTop = append(atTop, key)
+		case at > 0:
+			inSections = append(inSections, key)
+		}
+	}
+	if len(atTop) > 0 {
+		return atTop
+	}
+	return inSections
+}
+
 func explain(env *cli.Env, asked string) error {
 	var entries [][2]string
 	for _, code := range reason.All() {
@@ -67,20 +85,15 @@ func explain(env *cli.Env, asked string) error {
 			entries = append(entries, [2]string{code.Name + " (reason code)", "It means that " + code.Meaning})
 		}
 	}
-	wanted := strings.ToLower(plainPath(asked)) + "."
-	for _, key := range clusterfile.Keys() {
-		path := strings.ToLower(plainPath(key.Path)) + "."
-		// As with --set, an add-on's key needs no prefix.
-		if strings.HasPrefix(path, wanted) || strings.HasPrefix(path, "addons."+wanted) {
-			entries = append(entries, [2]string{key.Path + " (" + key.Type + ")", key.Meaning + "."})
-		}
+	for _, key := range keysCalled(asked) {
+		entries = append(entries, [2]string{key.Path + " (" + key.Type + ")", key.Meaning + "."})
 	}
 	if len(entries) > 0 {
 		env.Report.Definitions(entries)
 		return nil
 	}
 	problem := plan.Failf(reason.NotFound, "%.80q is neither a reason code nor a key of the cluster file", asked)
-	if nearest := manifest.Nearest(asked, explainable()); nearest != "" {
+	if nearest := manifest.Similar(asked, explainable()); nearest != "" {
 		return problem.Thenf("try `kubectl machines explain %s`", nearest)
 	}
 	return problem.Thenf("`kubectl machines explain` lists the keys")

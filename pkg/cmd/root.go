@@ -85,7 +85,7 @@ To start a cluster: kubectl machines cluster example hosts > cluster.yaml`
 	root.SetIn(env.In)
 	root.SetOut(env.Out)
 	root.SetErr(env.ErrOut)
-	root.SetFlagErrorFunc(cli.UsageError)
+	root.SetFlagErrorFunc(cli.FlagError)
 	env.Kube.AddFlags(root.PersistentFlags())
 	env.CompleteContexts(root, "context")
 	addOptionsTopic(root)

@@ -38,6 +38,12 @@ func TestMistakesAreNamed(t *testing.T) {
 
 	for args, want := range map[string]string{
 		"migrat":                         "did you mean migrate?",
+		"cluster aply -f c.yaml":         `unknown command "aply"; did you mean apply?`,
+		"cluster plan -f c.yaml":         "did you mean apply?",
+		"upgrade -f c.yaml":              "did you mean `kubectl machines cluster upgrade`?",
+		"backup restore":                 "did you mean `kubectl machines cluster restore`?",
+		"cluster --nope":                 "unknown flag: --nope\n",
+		"cluster apply --dryrun":         "did you mean --dry-run?",
 		"migrate":                        "found no kubeconfig",
 		"migrate --nope":                 "see `kubectl machines migrate --help`",
 		"migrate --dry-run=maybe":        "client, server, none",

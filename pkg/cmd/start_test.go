@@ -38,12 +38,14 @@ func TestExplain(t *testing.T) {
 		"rolledback":         "RolledBack (reason code)\n    It means that a component did not come back",
 		"hosts[2].nodeip":    "hosts[].nodeIP (string)\n    The address",
 		"proxy":              "proxy.noProxy (array)",
+		"CNI":                "network.cni (string)",
 		"hcloud-ccm.network": "addons.hcloud-ccm.network",
 	} {
 		testenv.Contains(t, e.Run("explain", asked).Exits(0).Stdout, want)
 	}
 	testenv.Contains(t, e.Run("explain").Exits(0).Stdout, "  hetzner\n")
 	e.Run("explain", "hosts.nodeIPs").Exits(1).Says("try `kubectl machines explain hosts.nodeIP`")
+	e.Run("explain", "Fresh").Exits(1).Says("`kubectl machines explain` lists the keys")
 }
 
 func TestCompletionWithNoCluster(t *testing.T) {

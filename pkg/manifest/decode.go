@@ -241,7 +241,7 @@ func (d *decoder) fitObject(object map[string]any, node *yamlnode.Node, typ refl
 			member = typ.Elem()
 		} else if name, member = d.field(typ, key); member == nil {
 			if len(d.problems) < maxProblems {
-				d.refuse(keyNode, path, "unknown key %q; the nearest known key is %q", key, Nearest(key, slices.Collect(maps.Keys(d.fieldsOf(typ)))))
+				d.refuse(keyNode, path, "unknown key %q; %s", key, d.hintFor(typ, key))
 			}
 			continue
 		}
@@ -253,6 +253,31 @@ func (d *decoder) fitObject(object map[string]any, node *yamlnode.Node, typ refl
 		fitted[name] = d.fit(object[key], valueNode, member, inner)
 	}
 	return fitted
+}
+
+// hintFor says what an unknown key may have been meant to be: one of a section, or one that is spelled alike.
+func (d *decoder) hintFor(typ reflect.Type, key string) string {
+	fields := d.fieldsOf(typ)
+	known := slices.Sorted(maps.Keys(fields))
+	sections := slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !d.hasKey(fields[name], key) })
+	if len(sections) > 0 {
+		return "it belongs under " + strings.Join(sections, " or ")
+	}
+	if similar := Similar(key, known); similar != "" {
+		return fmt.Sprintf("the nearest known key is %q", similar)
+	}
+	return "the known keys are " + cmp.Or(strings.Join(known, ", "), "none")
+}
+
+func (d *decoder) hasKey(typ reflect.Type, key string) bool {
+	if typ.Kind() == reflect.Pointer {
+		typ = typ.Elem()
+	}
+	if typ.Kind() != reflect.Struct {
+		return false
+	}
+	_, member := d.field(typ, key)
+	return member != nil
 }
 
 func (d *decoder) field(typ reflect.Type, key string) (string, reflect.Type) {

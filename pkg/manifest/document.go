@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"iter"
+	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -141,14 +142,27 @@ func (d Document) where(line int) string {
 }
 
 func (d Document) invalid(line int, cause string) error {
-	return plan.Failf(reason.InvalidFile, "%s: %s", d.where(line), cause).
-		Thenf("fix the file at or near that line; a tab or a no-break space there looks like a space")
+	return plan.Failf(reason.InvalidFile, "%s: %s", d.where(line), cause).Thenf("%s", d.adviceOnSyntax())
 }
+
+func (d Document) adviceOnSyntax() string {
+	const advice = "fix the file at or near that line"
+	if strings.ContainsAny(d.Text, "\t\u00a0") {
+		return advice + "; a tab or a no-break space there looks like a space"
+	}
+	return advice
+}
+
+// countedFromZero matches the errors of the YAML library's parser, which counts lines from 0. Its scanner counts from 1.
+var countedFromZero = regexp.MustCompile(`^did not find expected (',' or|'-' indicator|key|node content|<document start>)`)
 
 func (d Document) syntaxError(err error) error {
 	line, cause := 1, strings.TrimPrefix(err.Error(), "yaml: ")
 	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil {
 		_, cause, _ = strings.Cut(cause, ": ")
+		if countedFromZero.MatchString(cause) {
+			line++
+		}
 	}
 	if lines := Lines(d.Text); line <= len(lines) && slices.ContainsFunc(lines[max(line-1, 0):min(line+1, len(lines))], indentedByTab) {
 		cause += "; YAML is indented with spaces, not tabs"

@@ -199,3 +199,12 @@ func FuzzJSON(f *testing.F) {
 		}
 	})
 }
+
+func TestASyntaxErrorNamesItsLine(t *testing.T) {
+	for _, third := range []string{"c: {d: 1", "c: [1, 2", "c: ]", "- c", "c: @d"} {
+		_, problems := read("a: 1\nb: 2\n" + third + "\nz: 3\n")
+		_, place, _ := strings.Cut(fmt.Sprint(problems.Err()), ":")
+		line, _, _ := strings.Cut(place, ":")
+		equal(t, third, line, "3")
+	}
+}

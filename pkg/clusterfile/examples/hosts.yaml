@@ -16,5 +16,8 @@ hosts:
 - {address: 192.0.2.12, roles: [worker]}
 - {address: 192.0.2.13, roles: [worker]}
 
+# The pod network is Flannel, whose manifest is downloaded from GitHub. To bring your own:
+# network: {cni: none}
+
 # Encrypted backups, once you have a key from age-keygen:
 # backups: {recipients: [age1...], to: ./backups}

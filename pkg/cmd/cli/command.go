@@ -3,7 +3,6 @@ package cli
 import (
 	"fmt"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -66,11 +65,7 @@ func Group(name, short string, commands ...*cobra.Command) *cobra.Command {
 			if len(args) == 0 {
 				return command.Help()
 			}
-			err := fmt.Errorf("unknown command %q", args[0])
-			if similar := command.SuggestionsFor(args[0]); len(similar) > 0 {
-				err = fmt.Errorf("%w; did you mean %s?", err, strings.Join(similar, " or "))
-			}
-			return UsageError(command, err)
+			return unknownCommand(command, args[0])
 		},
 	}
 	group.AddCommand(commands...)

@@ -62,8 +62,9 @@ func (a *applier) plan(ctx context.Context, session *cluster.Session, spec clust
 
 func newApply(env *cli.Env) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "apply -f FILE",
-		Short: "Make the cluster of a file, or bring it in line with the file",
+		Use:        "apply -f FILE",
+		SuggestFor: []string{"create", "plan"},
+		Short:      "Make the cluster of a file, or bring it in line with the file",
 		Long: `Make the cluster of a file, or bring it in line with the file.
 
 It looks at every host before it changes any, and succeeds once each Node takes pods. On a host that

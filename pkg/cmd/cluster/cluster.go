@@ -105,8 +105,9 @@ It restarts one control plane at a time, and works after the certificates have e
 
 func newReset(env *cli.Env) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "reset (-f FILE | [USER@]HOST | --local)",
-		Short: "Take the cluster, and all its data, off its hosts",
+		Use:        "reset (-f FILE | [USER@]HOST | --local)",
+		SuggestFor: []string{"delete"},
+		Short:      "Take the cluster, and all its data, off its hosts",
 		Long: `Take the cluster, and all its data, off its hosts.
 
 It asks for the cluster's name. Packages, snapshots and a copy of the encryption key stay.`,

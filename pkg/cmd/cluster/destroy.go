@@ -12,8 +12,9 @@ import (
 
 func newDestroy(env *cli.Env) *cobra.Command {
 	command := &cobra.Command{
-		Use:   "destroy -f FILE",
-		Short: "Delete the cluster's Hetzner servers, and all that was made for them",
+		Use:        "destroy -f FILE",
+		SuggestFor: []string{"delete"},
+		Short:      "Delete the cluster's Hetzner servers, and all that was made for them",
 		Long: `Delete the cluster's Hetzner servers, and all that was made for them.
 
 It lists everything first, the autoscaler's servers included, and asks for the cluster's name.
