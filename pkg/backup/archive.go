@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 	"os"
 	"strings"
 
@@ -130,6 +131,9 @@ func (a Archive) damaged(err error) error {
 
 // unreadable keeps a failed read from passing for damage.
 func (a Archive) unreadable(err error) error {
+	if named, ok := errors.AsType[*fs.PathError](err); ok {
+		err = named.Err
+	}
 	return plan.Failf(reason.Unreadable, "read %s: %w", a, err).Thenf("check that it is a file and can be reached, then %s", plan.RunAgain)
 }
 

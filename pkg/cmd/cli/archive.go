@@ -11,7 +11,7 @@ import (
 
 // AddIdentityFlag adds the flag of the commands that read an archive.
 func AddIdentityFlag(command *cobra.Command, path *string) {
-	command.Flags().StringVar(path, "identity", "", "The `FILE` with the private age or SSH key of one of the archive's recipients")
+	command.Flags().StringVarP(path, "identity", "i", "", "The `FILE` with the private age or SSH key of one of the archive's recipients")
 }
 
 // OpenArchive is backup.Open, and asks for the identity's passphrase if it has one.

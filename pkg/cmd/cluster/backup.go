@@ -65,11 +65,21 @@ func newBackupList(env *cli.Env) *cobra.Command {
 		Long: `List the cluster's archives, the newest last.
 
 It reads the bucket or directory of the file's backups section, so it works when every host is gone.`,
-		Example: "  kubectl machines backup list -f cluster.yaml",
+		Example: `  kubectl machines backup list -f cluster.yaml
+
+  # With no backups section
+  kubectl machines backup list -f cluster.yaml --to ~/backups`,
+	}
+	to := command.Flags().String("to", "", "The `DIR|s3://BUCKET/PREFIX` that the archives went to, in place of the file's")
+	list := func(ctx context.Context, session *cluster.Session, spec cluster.Spec) ([]backup.Stored, error) {
+		if *to != "" {
+			return ops.ListBackupsIn(ctx, session, spec, *to)
+		}
+		return ops.ListBackups(ctx, session, spec)
 	}
 	listing := cli.NewListing(env, command)
 	return newSource(env, command, cli.NewSSHFlags(env, command)).withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
-		archives, err := ops.ListBackups(ctx, session, spec)
+		archives, err := list(ctx, session, spec)
 		if err != nil {
 			return err
 		}
