@@ -86,6 +86,14 @@ func TestTheLifeOfACluster(t *testing.T) {
 		testenv.Equal(t, "the hosts", u.fingerprint("node1", "node2", "node3"), before)
 	})
 
+	u.Step("a stopped kubelet is named at once", func(*testing.T) {
+		u.On("node2", "systemctl stop kubelet")
+		u.refused(apply, "node1 node2", "it does not run kubelet", "run `sudo systemctl start kubelet` on node2")
+		u.status(1)
+		u.On("node2", "systemctl start kubelet")
+		u.Change(apply).Exits(0)
+	})
+
 	u.Step("bad requests are refused", func(*testing.T) {
 		u.WriteCluster("kubernetesVersion: v1.36.0", first, second)
 		u.refused(upgrade, "node1 node2", "one minor at a time")

@@ -87,13 +87,21 @@ func explainAPIDown(h *Host, err error) error {
 		return err
 	}
 	next := "see `journalctl -u kubelet` there; nothing is changed while the cluster's state is unknown"
+	if stopped := h.CheckServices(); stopped != nil {
+		next = plan.NextOf(stopped)
+	}
 	if time.Now().After(h.Facts.ControlPlane.CertsExpire) {
 		next = "its certificates have expired: run `kubectl machines cluster renew-certs`"
 	}
 	// The outer errors speak of a kubeconfig, and the user has given none.
 	cause := cmp.Or(errors.Unwrap(errors.Unwrap(err)), err)
+	if isRefused(cause) { // A tunnel's own words for that read like a failed login.
+		cause = fmt.Errorf("the connection to its port %s is refused", kubeadm.APIPort)
+	}
 	return plan.Failf(reason.APIDown, "the API server on %s does not answer: %w", h, cause).Thenf("%s", next)
 }
+
+func isRefused(err error) bool { return strings.Contains(strings.ToLower(err.Error()), "refused") }
 
 // dialAPI connects to a control plane's API server through SSH, since the endpoint may be private.
 // Where sshd forbids tunnels, it tries the port itself.
@@ -105,7 +113,7 @@ func (s *Session) dialAPI(ctx context.Context, h *Host) (net.Conn, error) {
 	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
 	defer cancel()
 	conn, err := s.On(h).DialPort(ctx, kubeadm.APIPort)
-	if err == nil || strings.Contains(strings.ToLower(err.Error()), "refused") {
+	if err == nil || isRefused(err) {
 		return conn, err
 	}
 	return nil, plan.Failf(reason.NoForwarding, "%w, and port %s cannot be reached without: %w", tunnelErr, kubeadm.APIPort, err).

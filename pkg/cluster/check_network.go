@@ -43,7 +43,8 @@ func (c Checker) checkOverlap(h *Host, cidrs []netip.Prefix) {
 			c.AddProblem(h, plan.Failf(reason.RangeOverlap, "its address %s is inside the cluster's CIDR %s", h.Facts.Addresses[address], cidr).
 				Thenf("choose another podCIDR or serviceCIDR, or another address"))
 		} else if route >= 0 {
-			c.WarnOf(h, "its route to %s overlaps the cluster's CIDR %s", h.Facts.Routes[route], cidr)
+			const advice = "unless that route is a pod network's, choose another podCIDR or serviceCIDR before the cluster is made"
+			c.WarnOf(h, "its route to %s overlaps the cluster's CIDR %s; "+advice, h.Facts.Routes[route], cidr)
 		}
 	}
 }

@@ -97,7 +97,17 @@ func (h *Host) OtherCluster() error {
 			cmp.Or(facts.Marker.Cluster, "unknown"), cmp.Or(facts.Endpoint, "unknown"), cmp.Or(facts.CAHash, "unknown"))
 	}
 	return plan.Failf(reason.OtherCluster, "%s", cause).
-		Thenf("check the address; if the host is free to use, take that cluster off it first")
+		Thenf("check the address, and the name in your file; only if the host is free to use, take that cluster off it")
+}
+
+// CheckServices returns an error if the kubelet or containerd is stopped. Its Node shows that only a minute later, and not why.
+func (h *Host) CheckServices() error {
+	stopped := h.Facts.Stopped
+	if len(stopped) == 0 {
+		return nil
+	}
+	return plan.Failf(reason.NotReady, "it does not run %s", strings.Join(stopped, " and ")).
+		Thenf("run `sudo systemctl start %s` on %s; if that fails, see `journalctl -u %s` there", strings.Join(stopped, " "), h, stopped[0])
 }
 
 // RouteFromAnywhere returns the way to the host for a later command, which may run on another computer.

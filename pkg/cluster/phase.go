@@ -90,6 +90,10 @@ func holdsCluster(h *Host) bool {
 
 func (i identity) hasOurMarker(h *Host) bool { return i.name != "" && h.Facts.Marker.Cluster == i.name }
 
+func (i identity) hasOtherMarker(h *Host) bool {
+	return i.name != "" && h.Facts.Marker.Cluster != "" && !i.hasOurMarker(h)
+}
+
 func (i identity) checkOneCA() error {
 	differs := func(h *Host) bool { return h.Facts.CAHash != i.hostsWithCA[0].Facts.CAHash }
 	if !i.hostsWithCA.Any(differs) {
@@ -131,7 +135,11 @@ func (i identity) apiServers() Hosts {
 
 func (i identity) state(answers Answers) State {
 	if !i.mayBeOurs() {
-		return i.withoutControlPlane(answers)
+		state := i.withoutControlPlane(answers)
+		for _, h := range i.hostsWithCA.Where(i.hasOtherMarker) {
+			state.Warnings = []string{calledOtherwise(h, h.Facts.Marker.Cluster)}
+		}
+		return state
 	}
 	state := answers.running()
 	if answers.APIErr != nil {
@@ -151,9 +159,13 @@ func (i identity) state(answers Answers) State {
 		state.Warnings = []string{fmt.Sprintf("%s: its cluster cannot be asked for its name: %v", holder, answers.APIErr)}
 	case i.name != "" && !strings.EqualFold(found, i.name):
 		state = i.withoutControlPlane(answers)
-		state.Warnings = []string{fmt.Sprintf("%s: its cluster is called %s; if you mean that one, give it that name in the file", holder, found)}
+		state.Warnings = []string{calledOtherwise(holder, found)}
 	}
 	return state
+}
+
+func calledOtherwise(h *Host, name string) string {
+	return fmt.Sprintf("%s: its cluster is called %s; if you mean that one, give it that name in the file", h, name)
 }
 
 // withoutAPI describes the cluster by a control plane's files.

@@ -62,6 +62,21 @@ func TestTheScriptAndItsReaderAgree(t *testing.T) {
 	testenv.Equal(t, "the missing set-up", facts.MissingSetup, []string{host.BootStep})
 }
 
+func TestOnlyAUnitThatShouldBeStartedCountsAsStopped(t *testing.T) {
+	for systemctl, want := range map[string][]string{
+		`case "$*" in 'is-active kubelet') echo active ;; esac`:                     nil,
+		`case "$*" in 'is-active kubelet') echo activating; exit 3 ;; esac`:         nil,
+		`case $1 in is-active) echo failed; exit 3 ;; esac`:                         {"containerd", "kubelet"},
+		`case $1 in is-active) echo inactive; exit 3 ;; is-enabled) exit 1 ;; esac`: {"kubelet"},
+	} {
+		h := stubhost.New(t)
+		h.Stub("systemctl", systemctl)
+		facts, err := observe(h)
+		testenv.Must(t, err)
+		testenv.Equal(t, systemctl, facts.Stopped, want)
+	}
+}
+
 func TestAMarkerHoldsOnlyForItsOwnCA(t *testing.T) {
 	ca, _, err := cert.GenerateSelfSignedCertKey("kubernetes", nil, nil)
 	testenv.Must(t, err)

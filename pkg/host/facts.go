@@ -36,6 +36,8 @@ type Facts struct {
 	Repairs []string
 	// MissingSetup describes the steps of the set-up that are missing, packages aside.
 	MissingSetup []string
+	// Stopped has those of the units containerd and kubelet that do not run.
+	Stopped []string
 	// Images has each image's digest, by name.
 	Images map[string]string
 

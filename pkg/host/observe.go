@@ -67,6 +67,7 @@ func parseFacts(output script.Output) (facts Facts, err error) {
 		Containerd:        output.Text("containerd"),
 		Repairs:           describeSteps(output["repair"]),
 		MissingSetup:      describeSteps(output["todo"]),
+		Stopped:           output["stopped"],
 		Images:            parseImages(output["image"]),
 		AdminKeys:         slices.Compact(slices.Sorted(slices.Values(output["adminKey"]))),
 		OtherDistribution: strings.Join(output["other"], " and "),

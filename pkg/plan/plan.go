@@ -192,6 +192,11 @@ func (p *Plan) Tasks() iter.Seq[*Task] {
 	}
 }
 
+// HasSteps reports whether running the plan would do anything, if only wait.
+func (p *Plan) HasSteps() bool {
+	return slices.ContainsFunc(slices.Collect(p.Tasks()), (*Task).Runnable)
+}
+
 // HasWork reports whether running the plan would change anything.
 func (p *Plan) HasWork() bool {
 	for task := range p.Tasks() {

@@ -24,6 +24,8 @@ type Reporter struct {
 	animate bool
 	// Command is what the user has typed, for the advice to run it again. It may be empty.
 	Command string
+	// Amend completes the commands in a warning or a next action, so that they can be pasted.
+	Amend func(advice string) string
 
 	mu     sync.Mutex
 	stage  *stageProgress
@@ -32,7 +34,12 @@ type Reporter struct {
 
 // New returns a Reporter for the streams.
 func New(streams genericiooptions.IOStreams) *Reporter {
-	return &Reporter{streams: streams, animate: printers.AllowsColorOutput(streams.ErrOut), warned: map[string]bool{}}
+	return &Reporter{
+		streams: streams,
+		animate: printers.AllowsColorOutput(streams.ErrOut),
+		Amend:   func(advice string) string { return advice },
+		warned:  map[string]bool{},
+	}
 }
 
 // Note tells the user what is going on.
@@ -53,7 +60,7 @@ func (r *Reporter) Warn(text string) {
 	r.warned[text] = true
 	r.mu.Unlock()
 	if !seen {
-		r.aboveProgress(func() { r.fitted(yellow, "Warning: %s", text) })
+		r.aboveProgress(func() { r.fitted(yellow, "Warning: %s", r.Amend(text)) })
 	}
 }
 
@@ -64,7 +71,7 @@ func (r *Reporter) Error(err error) {
 	for i, err := range all {
 		r.Note("error: " + err.Error())
 		if next := nextAction(err); next != "" && (i == len(all)-1 || next != nextAction(all[i+1])) {
-			r.Note("  next: " + next)
+			r.Note("  next: " + r.Amend(next))
 		}
 	}
 }

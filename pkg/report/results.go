@@ -188,8 +188,9 @@ func (r *Reporter) Problems(results []plan.Result) {
 	abridge(problems,
 		func(result plan.Result) [3]string { return [3]string{result.Target.Kind, result.Reason, result.Next} },
 		func(result plan.Result) {
-			r.styled(red, fmt.Sprintf("%s %s: %s", result.Target, result.Outcome, result.Message))
-			line(w, "  next: %s [%s]", result.Next, result.Reason)
+			cause := strings.TrimPrefix(result.Message, result.Target.String()+": ")
+			r.styled(red, fmt.Sprintf("%s %s: %s", result.Target, result.Outcome, cause))
+			line(w, "  next: %s [%s]", r.Amend(result.Next), result.Reason)
 		},
 		func(result plan.Result, count int) {
 			line(w, "%s %s as %s; -o yaml lists them all", more(count, result.Target.Kind), result.Outcome, result.Reason)
@@ -210,7 +211,7 @@ func (r *Reporter) faults(prefix string, faults plan.Faults) {
 		func(fault plan.Fault) [2]string { return [2]string{fault.Target.Kind, fault.Reason} },
 		func(fault plan.Fault) {
 			line(r.streams.Out, "%s%s: %s", prefix, fault.Target, fault.Message)
-			line(r.streams.Out, "  next: %s [%s]", fault.Next, fault.Reason)
+			line(r.streams.Out, "  next: %s [%s]", r.Amend(fault.Next), fault.Reason)
 		},
 		func(fault plan.Fault, count int) {
 			line(r.streams.Out, "%s as %s; -o yaml lists them all", more(count, fault.Target.Kind), fault.Reason)

@@ -107,6 +107,7 @@ func nodes(ctx context.Context, client *kube.Client) (Part, fleet.Nodes, error) 
 		}
 		part.faults.Add(target, node.CheckCordon(n))
 	})
+	versions = slices.DeleteFunc(versions, func(version string) bool { return version == "" })
 	slices.Sort(versions)
 	part.Summary = strings.TrimSuffix(fmt.Sprintf("%d of %d ready; %s", ready, part.Count, strings.Join(slices.Compact(versions), ", ")), "; ")
 	return part.judged(err), all, err

@@ -57,6 +57,32 @@ func TestAnApplyOfARunningCluster(t *testing.T) {
 	}
 }
 
+func TestAStoppedKubeletIsNamedAtOnce(t *testing.T) {
+	s := newScene(t, "cp1", "w1", "w2").joined("cp1", "w1")
+	s.host("cp1").Facts.Files = append(s.host("cp1").Facts.Files, "/etc/cni/net.d/10-own.conflist")
+	s.host("w1").Facts.Stopped = []string{"kubelet"}
+	equal(t, "the plan", outline(s.apply()), "update ConfigMap, join w2, wait w1 NotReady, wait w2")
+	contains(t, fmt.Sprint(s.status().Problems), "run `sudo systemctl start kubelet` on w1")
+
+	s.host("w1").Facts.Repairs = []string{"repair containerd"}
+	equal(t, "the plan with work on that host", outline(s.apply()), "prepare w1, update ConfigMap, join w2, wait w2")
+}
+
+func TestNoUpgradeIsAdvisedThatWouldBeRefused(t *testing.T) {
+	for wanted, advice := range map[string]string{
+		laterVersion: "run `kubectl machines cluster upgrade`, or",
+		"v1.33.1":    "set kubernetesVersion to " + runningVersion,
+		"v1.35.0":    "go one minor at a time",
+	} {
+		s := newScene(t, "cp1").joined("cp1")
+		s.spec.Cluster.Version = wanted
+		p, err := s.apply()
+		must(t, err)
+		contains(t, fmt.Sprint(p.Warnings), advice)
+		contains(t, fmt.Sprint(s.status().Problems), advice)
+	}
+}
+
 func TestALoadBalancerLeadsToEachControlPlaneInTurn(t *testing.T) {
 	equal(t, "the plan", outline(newScene(t, "lb", "cp1", "cp2").apply()), "update lb, initialize cp1, update ConfigMap, join cp2, update lb")
 }

@@ -155,7 +155,7 @@ func checkVersion(spec cluster.Spec, state cluster.State) error {
 		return nil
 	}
 	return plan.Failf(reason.VersionDrift, "the cluster has %s, and the file %s", state.Cluster.Version, spec.Cluster.Version).
-		Thenf("run `kubectl machines cluster upgrade`, or set the file's version back")
+		Thenf("%s", adviceOnVersion(state.Cluster.Version, spec.Cluster.Version))
 }
 
 // reportDrift says how the cluster differs from the file in what an apply does not change.

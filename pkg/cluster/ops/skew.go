@@ -12,10 +12,12 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/reason"
 )
 
+// How many minors a part may be behind the version that an upgrade brings.
+const apiServerSkew, kubeletSkew = 1, 3
+
 // checkUpgradable returns an error unless the cluster is healthy enough for an upgrade,
 // and Kubernetes' version skew policy lets all its parts meet the spec's version.
 func checkUpgradable(spec cluster.Spec, state cluster.State) error {
-	const apiServerSkew, kubeletSkew = 1, 3
 	target := spec.Cluster.Version
 	if err := cmp.Or(state.Err, state.EtcdErr, checkSkew("the cluster", state.Cluster.Version, target, apiServerSkew)); err != nil {
 		return err
@@ -52,4 +54,16 @@ func checkSkew(part, current, target string, minors uint) error {
 	default:
 		return nil
 	}
+}
+
+// adviceOnVersion says how a cluster comes to have the wanted version. It advises no upgrade that would be refused.
+func adviceOnVersion(current, wanted string) string {
+	const upgrade = "run `kubectl machines cluster upgrade`"
+	if current == wanted {
+		return upgrade
+	}
+	if refusal := checkSkew("the cluster", current, wanted, apiServerSkew); refusal != nil {
+		return plan.NextOf(refusal)
+	}
+	return upgrade + ", or set the file's version back"
 }

@@ -160,6 +160,7 @@ func (d draft) hostStatus(h *cluster.Host, front endpoint.Endpoint, now time.Tim
 		return s
 	}
 	s.Version = cmp.Or(s.Version, h.Facts.Kubelet)
+	d.findings.AddProblem(h, h.CheckServices())
 	if len(h.Facts.Repairs) > 0 {
 		d.findings.AddProblem(h, plan.Failf(reason.NeedsRepair, "an apply has yet to %s", strings.Join(h.Facts.Repairs, ", and to ")).Thenf(runApply))
 	}
@@ -197,7 +198,7 @@ func (d draft) checkNode(h *cluster.Host) string {
 	}
 	if len(versions) > 1 || versions[0] != wanted {
 		d.findings.AddProblem(h, plan.Failf(reason.VersionDrift, "it has %s, not %s", strings.Join(versions, " and "), wanted).
-			Thenf("run `kubectl machines cluster upgrade`"))
+			Thenf("%s", adviceOnVersion(d.state.Cluster.Version, wanted)))
 	}
 	d.findings.AddProblem(h, node.CheckCordon(h.Node))
 	if cause := node.TakesNoPods(h.Node); cause != "" {

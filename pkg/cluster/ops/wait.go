@@ -24,7 +24,7 @@ func lacksPodNetwork(spec cluster.Spec, state cluster.State) bool {
 // planWaits waits until the Nodes take pods, and DNS runs. It returns the wait for DNS, or nil if there is none.
 func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
 	if lacksPodNetwork(a.spec, a.state) {
-		a.findings.Warnf("with cni: none, the Nodes and DNS are ready only once you have installed a pod network")
+		a.findings.Warnf("with network.cni set to none, the Nodes and DNS are ready only once you have installed a pod network")
 		return nil
 	}
 	if a.state.Phase.IsNew() || a.seen.dns.fault != nil || a.spec.Restores && a.seen.dns.found {
@@ -69,6 +69,10 @@ func (a *apply) nodeWaits(initialized *plan.Task) (tasks []*plan.Task) {
 		if controllerComesLater || rules.Ignores(h.NodeName) {
 			lacking = node.LacksNetwork
 		}
+		if stopped := a.staysStopped(h); stopped != nil {
+			tasks = append(tasks, &plan.Task{Step: plan.Step{Target: node.Target(h.NodeName), Action: plan.Wait}, Problem: stopped})
+			continue
+		}
 		// What restored objects say of their health is old.
 		unsettled := h.State == cluster.Joined && (a.spec.Restores || lacking(h.Node) != "" || a.seen.networkPodTrouble[h.NodeName] != "")
 		if !h.NeedsJoin() && !unsettled {
@@ -84,6 +88,21 @@ func (a *apply) nodeWaits(initialized *plan.Task) (tasks []*plan.Task) {
 		})
 	}
 	return tasks
+}
+
+// staysStopped returns an error for a joined host whose kubelet or containerd is stopped, and on which the plan does nothing.
+// Someone may have stopped it for a reason, so an apply does not start it.
+func (a *apply) staysStopped(h *cluster.Host) error {
+	stopped := h.CheckServices()
+	if stopped == nil || h.State != cluster.Joined || a.spec.Restores {
+		return nil
+	}
+	for task := range a.plan.Tasks() {
+		if task.Target == h.Target() && task.HasWork() {
+			return nil
+		}
+	}
+	return stopped
 }
 
 // awaitPods waits until a Node's network pods run, and it lacks nothing else.

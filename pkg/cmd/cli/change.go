@@ -101,7 +101,7 @@ func (c *Change) apply(ctx context.Context, cluster *Cluster, p *plan.Plan, lock
 	}
 	out := c.env.Report
 	writes := c.DryRun == plan.DryRunNone && p.HasWork()
-	if p.HasWork() {
+	if p.HasWork() || c.DryRun != plan.DryRunNone && p.HasSteps() {
 		out.Note("Plan for " + cluster.Name + ":")
 		out.Plan(p)
 	} else {

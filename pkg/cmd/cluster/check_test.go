@@ -2,6 +2,7 @@ package cluster_test
 
 import (
 	"fmt"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -122,6 +123,7 @@ func TestOnlyOurMarkResumesAnInit(t *testing.T) {
 		run(t, verb, "", controlPlane(other.Address)).Exits(1).Has("Host " + other.Address + " failed OtherCluster")
 		run(t, verb, "endpoint: api.example.com", controlPlane(half.Address), controlPlane(done.Address)).Exits(1).Says("different clusters")
 	}
+	run(t, "apply --yes", "", controlPlane(other.Address)).Says("its cluster is called test; if you mean that one, give it that name in the file")
 	testenv.Equal(t, "changes", other.Changes.Load()+half.Changes.Load()+fresh.Changes.Load(), 0)
 }
 
@@ -157,4 +159,21 @@ func TestAResetAsksForTheName(t *testing.T) {
 func TestStatusRunsEveryCheck(t *testing.T) {
 	h, dead := sshd.Simulate(t, 1, nil), suite.Offline(t).FreeAddress()
 	testenv.Contains(t, run(t, "status", "", controlPlane(dead), worker(h.Address)).Exits(1).Stdout, `"kind": "ClusterStatus"`, `"state": "Unknown"`, `"reason": "NotJoined"`)
+}
+
+func TestTheNextCommandNamesTheFile(t *testing.T) {
+	hosts := controlPlane(sshd.Simulate(t, 1, nil).Address)
+	file := testenv.WriteFile(t, "cluster.yaml", "{name: prod, kubernetesVersion: v1.34.3, hosts: [{"+hosts+"}]}")
+	for _, verb := range []string{"status", "kubeconfig"} {
+		output := suite.Offline(t).Run("cluster", verb, "-f", file, "--ssh-accept-new").Exits(1)
+		testenv.Contains(t, output.Stdout+output.Stderr, "next: run `kubectl machines cluster apply -f "+file+"`")
+	}
+}
+
+func TestArchivesAreListedWithNoBackupsSection(t *testing.T) {
+	archive := testenv.WriteFile(t, "prod-20260102T030405Z.tar.gz.age", "")
+	file := testenv.WriteFile(t, "cluster.yaml", "{name: prod, kubernetesVersion: v1.34.3, hosts: [{address: a, roles: [control-plane]}]}")
+	e := suite.Offline(t)
+	e.Run("backup", "list", "-f", file).Exits(1).Says("give --to")
+	testenv.Contains(t, e.Run("backup", "list", "-f", file, "--to", filepath.Dir(archive)).Exits(0).Stdout, archive)
 }

@@ -86,6 +86,7 @@ func (s *source) load(args []string) (*clusterfile.Cluster, error) {
 	case s.file != "" && hasHost:
 		return nil, cli.UsageError(s.command, errors.New("give either -f or a host"))
 	case s.file != "":
+		s.env.Report.Amend = withFile(s.command.Root(), s.file)
 		return clusterfile.Load(s.file, s.env.In)
 	case hasHost:
 		return oneHost(s.command, args, s.local)

@@ -50,11 +50,17 @@ observe() {
 	say kubeadm "$kubeadm_version"
 	say kubelet "${kubelet_version#* }"
 	! has containerd || say containerd "$(containerd_version)"
+	# A host with another runtime may have a containerd that is not meant to run.
+	! is_stopped containerd || ! systemctl is-enabled --quiet containerd 2>/dev/null || say stopped containerd
+	! is_stopped kubelet || say stopped kubelet
 	for step in $repairs; do "${step#*:}" || say repair "${step%:*}"; done
 	for step in $steps; do "${step#*:}" || say todo "${step%:*}"; done
 	[ ! "$with_images" ] || list_images
 	say now "$(date +%s)"
 }
+
+# A unit that keeps crashing is "activating", and starting it would not help.
+is_stopped() { systemctl is-active "$1" 2>/dev/null | grep -qx -e inactive -e failed; }
 
 # say_statistics KEY SOCKET
 say_statistics() { [ ! -e "$2" ] || curl -sf -m 3 --noproxy '*' --unix-socket "$2" 'http://localhost/;csv' | sed "s/^/$1=/"; }
