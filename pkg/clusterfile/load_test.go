@@ -63,7 +63,7 @@ func TestAnUnknownKeyGetsAHintThatFits(t *testing.T) {
 	for text, hint := range map[string]string{
 		"cni: none":                      "it belongs under network",
 		"hosts: [{address: a, user: b}]": "it belongs under ssh",
-		"netwrok: {}":                    `the nearest known key is "network"`,
+		"networks: {}":                   `the nearest known key is "network"`,
 		"ssh: {key: a}":                  "the known keys are identityFile, ",
 	} {
 		_, err := load("name: a\n" + text)
