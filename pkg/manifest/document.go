@@ -157,14 +157,15 @@ func (d Document) adviceOnSyntax() string {
 var countedFromZero = regexp.MustCompile(`^did not find expected (',' or|'-' indicator|key|node content|<document start>)`)
 
 func (d Document) syntaxError(err error) error {
+	lines := Lines(d.Text)
 	line, cause := 1, strings.TrimPrefix(err.Error(), "yaml: ")
 	if _, err := fmt.Sscanf(cause, "line %d:", &line); err == nil {
 		_, cause, _ = strings.Cut(cause, ": ")
-		if countedFromZero.MatchString(cause) {
+		if countedFromZero.MatchString(cause) && line < len(lines) {
 			line++
 		}
 	}
-	if lines := Lines(d.Text); line <= len(lines) && slices.ContainsFunc(lines[max(line-1, 0):min(line+1, len(lines))], indentedByTab) {
+	if line <= len(lines) && slices.ContainsFunc(lines[max(line-1, 0):min(line+1, len(lines))], indentedByTab) {
 		cause += "; YAML is indented with spaces, not tabs"
 	}
 	return d.invalid(line, cause)
