@@ -131,4 +131,9 @@ func TestAnUpgradeIsTriedAgainOnlyWhileTheClusterSettles(t *testing.T) {
 		testenv.Equal(t, "runs", strings.Count(failingOnce(message).Succeeds(upgrade), "kubeadm upgrade"), 2)
 	}
 	testenv.Equal(t, "runs", strings.Count(failingOnce("etcd did not come back").Fails(upgrade), "kubeadm upgrade"), 1)
+
+	stuck := failingOnce("")
+	stuck.Stub("kubeadm", "echo '[ERROR CreateJob]: it did not complete'; exit 1")
+	stuck.Stub("kubectl", "echo 'upgrade-health-check-1-x   0/3 nodes are available'; echo 'coredns-1   Back-off'")
+	testenv.Contains(t, stuck.Fails(upgrade), "did not complete\nThe pod of that Job: 0/3 nodes are available")
 }

@@ -26,6 +26,14 @@ came_too_early() {
 	case $1 in *'ERROR CreateJob'* | *'failed to get config map'* | *'unable to fetch the kubeadm-config'*) ;; *) return 1 ;; esac
 }
 
+# test_job_warnings OUTPUT prints why the pod of kubeadm's test Job has not run, which kubeadm does not say.
+test_job_warnings() {
+	case $1 in *'ERROR CreateJob'*) ;; *) return 0 ;; esac
+	kubectl --kubeconfig $kube/admin.conf --request-timeout 10s get events -n kube-system --field-selector type=Warning \
+		--no-headers -o custom-columns=:.involvedObject.name,:.message 2>/dev/null |
+		awk '/^upgrade-health-check/ { $1 = ""; last = $0 } END { if (last) printf "\nThe pod of that Job:%s", last }'
+}
+
 # upgrade ARGS... passes them to kubeadm upgrade.
 upgrade() {
 	mark "$begun"
@@ -33,7 +41,7 @@ upgrade() {
 	[ ! "$repository" ] || install_kubernetes kubeadm
 	tries=8
 	until said=$(kubeadm upgrade "$@" 2>&1); do
-		came_too_early "$said" && [ $((tries -= 1)) -gt 0 ] || fail "$said"
+		came_too_early "$said" && [ $((tries -= 1)) -gt 0 ] || fail "$said$(test_job_warnings "$said")"
 		sleep 2
 	done
 	[ ! "$repository" ] || install_kubernetes kubelet kubectl
