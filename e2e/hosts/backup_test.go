@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/kubectl-machines/kubectl-machines/e2e/lab"
 	"github.com/kubectl-machines/kubectl-machines/pkg/testenv"
@@ -37,12 +38,14 @@ func (u user) keepsASchedule(apply string, controlPlanes ...string) {
 	}
 	u.Settled(apply)
 
+	// An apply's own run takes no turn, so it may meet the leader's timer.
+	lastOfApply := "lab-" + time.Now().UTC().Format("20060102T1504")
 	minutes := map[string]string{}
 	u.Until("three archives have been made, and two are left", func() bool {
 		scheduled := s3.Keys("lab/scheduled-")
 		for _, key := range scheduled {
 			minute := strings.TrimSuffix(key, key[len(key)-len("05Z.tar.gz.age"):])
-			if other, seen := minutes[minute]; seen && other != key {
+			if other, seen := minutes[minute]; seen && other != key && path.Base(minute) > lastOfApply {
 				t.Fatalf("%s and %s are of the same period", other, key)
 			}
 			minutes[minute] = key
