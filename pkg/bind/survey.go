@@ -3,6 +3,7 @@ package bind
 import (
 	"cmp"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"maps"
 	"path"
@@ -46,32 +47,51 @@ type survey struct {
 	checked *int
 	// affected are sorted by namespace and name.
 	affected []Affected
+	// unhurt has the objects that have passed, as they were listed.
+	unhurt map[digest]bool
 }
 
+type digest = [sha256.Size]byte
+
 // surveyObjects checks the stored objects against the wanted CRD, if its schema could hurt them.
-func surveyObjects(ctx context.Context, client *kube.Client, r *resource) (survey, error) {
+// It passes over those that an earlier survey of the same upgrade has found unhurt, and that have not changed.
+func surveyObjects(ctx context.Context, client *kube.Client, r *resource, earlier survey) (survey, error) {
 	checkers, err := r.upgrade.Checkers()
 	if len(checkers) == 0 || !mayHaveObjects(r.live) {
 		return survey{}, err
 	}
-	checked, harms := 0, map[types.NamespacedName][]compat.Harm{}
+	checked := 0
+	harms := map[types.NamespacedName][]compat.Harm{}
+	unhurt := map[digest]bool{}
 	for _, checker := range checkers {
 		listed := 0
-		err := objectsIn(client, r.live, checker.Version).Each(ctx, "", "", func(object *kube.Object, _ []byte) {
+		err := objectsIn(client, r.live, checker.Version).EachRaw(ctx, "", "", func(raw []byte) error {
 			listed++
-			object.SetManagedFields(nil)
-			if found := checker.Check(ctx, object.Object); len(found) > 0 {
-				key := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
-				all := compat.Distinct(append(harms[key], found...))
-				harms[key] = slices.Clone(all[:min(len(all), mostHarms)])
+			seen := sha256.Sum256(raw)
+			if earlier.unhurt[seen] {
+				return nil
 			}
+			object, err := kube.Decode[kube.Object](raw)
+			if err != nil {
+				return err
+			}
+			object.SetManagedFields(nil)
+			found := checker.Check(ctx, object.Object)
+			if len(found) == 0 {
+				unhurt[seen] = true
+				return nil
+			}
+			key := types.NamespacedName{Namespace: object.GetNamespace(), Name: object.GetName()}
+			all := compat.Distinct(append(harms[key], found...))
+			harms[key] = slices.Clone(all[:min(len(all), mostHarms)])
+			return nil
 		})
 		if err = cmp.Or(err, ctx.Err()); err != nil {
 			return survey{}, fmt.Errorf("check the objects of %s: %w", r.live.Name, err)
 		}
 		checked = max(checked, listed)
 	}
-	result := survey{checked: &checked}
+	result := survey{checked: &checked, unhurt: unhurt}
 	for _, key := range slices.SortedFunc(maps.Keys(harms), byNamespaceAndName) {
 		result.affected = append(result.affected, Affected{key.Namespace, key.Name, harms[key]})
 	}

@@ -52,7 +52,7 @@ func (p *planner) judge(ctx context.Context, r *resource) (err error) {
 		return plan.Failf(reason.ImpossibleChange, "%s: %s, which Kubernetes does not allow", r.live.Name, strings.Join(r.upgrade.Impossible, "; ")).
 			Thenf("have it published under another plural, and move the objects over")
 	}
-	r.survey, err = surveyObjects(ctx, p.client, r)
+	r.survey, err = surveyObjects(ctx, p.client, r, survey{})
 	switch {
 	case err != nil:
 		r.verdict = Unknown
@@ -177,7 +177,7 @@ func (b *binder) confirmVerdict(ctx context.Context, r *resource) error {
 		return nil
 	}
 	plan.Doing(ctx, "checking the objects of "+r.live.Name)
-	again, err := surveyObjects(ctx, b.client, r)
+	again, err := surveyObjects(ctx, b.client, r, r.survey)
 	if err != nil || len(again.affected) == 0 {
 		return err
 	}

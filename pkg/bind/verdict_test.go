@@ -72,6 +72,18 @@ func TestAnObjectThatAppearsAfterThePlan(t *testing.T) {
 	c.Untouched(crd)
 }
 
+func TestAnObjectThatChangesAfterThePlan(t *testing.T) {
+	c := newCluster(t)
+	c.bound("parts", c.crd("widgets"))
+	widget := with(c.widget("v1", "grown"), "spec.size", "1")
+	c.add(widget)
+	crd := c.Get(c.crd("widgets"))
+	c.publish("parts", versions(c.crd("widgets"), atMostFive, "v1"))
+	c.Proxy.Before(faultproxy.Request.IsWrite, func() { c.Merge(widget, "spec: {size: 9}") })
+	c.bind("sync", "--allow-stricter").Exits(1).Has("APIBinding parts failed Conflict").Says("Widget grown")
+	c.Untouched(crd)
+}
+
 func TestAFailedListIsNoEmptyOne(t *testing.T) {
 	c := newCluster(t)
 	c.bound("parts", c.crd("widgets"))

@@ -96,6 +96,18 @@ func (a API[T]) Find(ctx context.Context, namespace, name string) (*T, error) {
 // Each calls visit for every object, a page at a time, so that the caller decides what stays
 // in memory. raw is the object as it was sent, which is a tenth of the size of a decoded one.
 func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func(object *T, raw []byte)) error {
+	return a.EachRaw(ctx, namespace, selector, func(raw []byte) error {
+		object, err := Decode[T](raw)
+		if err != nil {
+			return fmt.Errorf("decode a %s: %w", a.kind.Kind, err)
+		}
+		visit(object, raw)
+		return nil
+	})
+}
+
+// EachRaw is Each for a caller that decodes only some of the objects.
+func (a API[T]) EachRaw(ctx context.Context, namespace, selector string, visit func(raw []byte) error) error {
 	accept := "application/json"
 	if a.metaOnly {
 		accept += ";as=PartialObjectMetadataList;g=meta.k8s.io;v=v1"
@@ -116,11 +128,9 @@ func (a API[T]) Each(ctx context.Context, namespace, selector string, visit func
 		err := json.Unmarshal(body, &page)
 		visiting.Go(func() error {
 			for _, raw := range page.Items {
-				object, err := Decode[T](raw)
-				if err != nil {
-					return fmt.Errorf("decode a %s: %w", a.kind.Kind, err)
+				if err := visit(raw); err != nil {
+					return err
 				}
-				visit(object, raw)
 			}
 			return nil
 		})
