@@ -90,8 +90,6 @@ func TestASingleNodeIsUpgraded(t *testing.T) {
 	u.Until("an apply has no image left to import", func() bool { return strings.Contains(u.Try("machines "+apply).Stderr, "Nothing to do.") })
 
 	// A new server pulls its images.
-	u.Stdin = u.Kubectl("machines node cloud-init")
-	u.On("node2", "cat >/root/user-data; sh /root/user-data")
-	u.Stdin = ""
+	u.joinByUserData("node2", "")
 	u.hasNodes("node1 node2")
 }
