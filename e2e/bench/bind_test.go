@@ -111,7 +111,7 @@ func BenchmarkBindUpgrade(b *testing.B) {
 	figure("MB of that check", check.megabytes, 150)
 
 	upgrade := sync("--allow-stricter")
-	ratio("the whole sync, which checks them twice", upgrade, get, 1)
+	ratio("the whole sync, which lists them twice", upgrade, get, 1)
 	figure("MB of that sync", upgrade.megabytes, 150)
 	publish("v1.3.0")
 	figure("MB of the sync back, with its backup", sync("--allow-breaking").megabytes, 150)
