@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/signal"
 	"syscall"
-	"time"
 
 	"github.com/go-logr/logr"
 	"k8s.io/client-go/tools/clientcmd"
@@ -26,17 +25,13 @@ func main() {
 	flags.StringVar(&options.HealthListen, "health-listen", ":8081", "The `ADDRESS` for /healthz and /readyz, or 0 for none")
 	flags.StringVar(&options.MetricsListen, "metrics-listen", ":8080", "The `ADDRESS` for /metrics, or 0 for none")
 	flags.StringVar(&options.CertDir, "cert-dir", "", "Serve the tls.crt and tls.key in this `DIRECTORY` (default: keep its own certificates)")
-	delay := flags.Duration("shutdown-delay", 0, "How long to go on answering after SIGTERM")
+	flags.DurationVar(&options.ShutdownDelay, "shutdown-delay", 0, "How long to go on answering after SIGTERM")
 	_ = flags.Parse(os.Args[1:]) // It exits on an error.
 
 	log.SetLogger(logr.FromSlogHandler(slog.Default().Handler()))
 	klog.SetSlogLogger(slog.Default())
-	signalled, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	ctx, cancel := context.WithCancel(context.Background())
-	context.AfterFunc(signalled, func() {
-		stop()
-		time.AfterFunc(*delay, cancel)
-	})
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	context.AfterFunc(ctx, stop) // A second signal ends the process at once.
 
 	config, err := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(loader, &clientcmd.ConfigOverrides{}).ClientConfig()
 	if err == nil {

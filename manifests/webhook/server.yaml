@@ -93,7 +93,7 @@ spec:
       - name: webhook
         image: localhost/kubectl-machines-webhook:dev
         imagePullPolicy: IfNotPresent
-        # The server goes on answering while the Service's endpoints catch up.
+        # The server goes on answering while the Service's endpoints catch up, and the API server gives up its connections.
         args: [--shutdown-delay=8s]
         ports:
         - {name: https, containerPort: 9443}

@@ -33,6 +33,8 @@ type Options struct {
 	Listen, HealthListen, MetricsListen string
 	// CertDir holds tls.crt and tls.key. If it is empty, the server keeps its own certificates.
 	CertDir string
+	// ShutdownDelay is how long the server goes on answering once it is told to stop.
+	ShutdownDelay time.Duration
 }
 
 type certificates interface {
@@ -71,8 +73,8 @@ func (s *server) hooks() map[string]*admission.Webhook {
 	}
 }
 
-// Serve answers reviews until ctx ends, and then finishes those under way.
-func Serve(ctx context.Context, config *rest.Config, options Options) error {
+// Serve answers reviews until the delay after stop has ended, and then finishes those under way.
+func Serve(stop context.Context, config *rest.Config, options Options) error {
 	api, err := newAPI(config)
 	if err != nil {
 		return err
@@ -89,13 +91,16 @@ func Serve(ctx context.Context, config *rest.Config, options Options) error {
 	}
 	s := newServer(api, newMetrics(certs.GetCertificate))
 	for path, hook := range s.hooks() {
-		listener.Register(path, hook)
+		listener.Register(path, draining(stop, hook))
 	}
 	// No configuration names it. It shows what a review costs before we look at it.
 	listener.Register("/baseline", &admission.Webhook{Handler: admission.HandlerFunc(func(context.Context, admission.Request) admission.Response {
 		return admission.Allowed("")
 	})})
 
+	ctx, cancel := context.WithCancel(context.WithoutCancel(stop))
+	defer cancel()
+	context.AfterFunc(stop, func() { time.AfterFunc(options.ShutdownDelay, cancel) })
 	group, ctx := errgroup.WithContext(ctx)
 	readiness := map[string]healthz.Checker{"listener": listener.StartedChecker()} // Its handshake needs a certificate.
 	for name, records := range map[string]*records{"crds": s.crds, "schemas": s.schemas, "exports": s.exports, "bindings": s.bindings} {
@@ -115,6 +120,18 @@ func Serve(ctx context.Context, config *rest.Config, options Options) error {
 	group.Go(func() error { return servePlain(ctx, options.HealthListen, probes) })
 	group.Go(func() error { return servePlain(ctx, options.MetricsListen, s.metrics.handler) })
 	return group.Wait()
+}
+
+// draining tells clients to close their connection after each answer, once stop has ended.
+// The API server would otherwise keep using it, whatever the Service's endpoints say, and a review fails if
+// the server closes a connection just as that review is sent.
+func draining(stop context.Context, hook http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+		if stop.Err() != nil {
+			w.Header().Set("Connection", "close")
+		}
+		hook.ServeHTTP(w, request)
+	})
 }
 
 func newListener(address string, certs certificates) (webhook.Server, error) {
