@@ -170,6 +170,12 @@ func TestTheNextCommandNamesTheFile(t *testing.T) {
 	}
 }
 
+func TestTheNextCommandDoesNotReadTheKeyboard(t *testing.T) {
+	e := suite.Offline(t)
+	e.Stdin = "{name: prod, kubernetesVersion: v1.34.3, hosts: [{" + controlPlane(sshd.Simulate(t, 1, nil).Address) + "}]}"
+	e.Run("cluster", "kubeconfig", "-f", "-", "--ssh-accept-new").Exits(1).Says("run `kubectl machines cluster apply`")
+}
+
 func TestArchivesAreListedWithNoBackupsSection(t *testing.T) {
 	archive := testenv.WriteFile(t, "prod-20260102T030405Z.tar.gz.age", "")
 	file := testenv.WriteFile(t, "cluster.yaml", "{name: prod, kubernetesVersion: v1.34.3, hosts: [{address: a, roles: [control-plane]}]}")

@@ -11,6 +11,7 @@ import (
 	"github.com/kubectl-machines/kubectl-machines/pkg/cluster"
 	"github.com/kubectl-machines/kubectl-machines/pkg/clusterfile"
 	"github.com/kubectl-machines/kubectl-machines/pkg/cmd/cli"
+	"github.com/kubectl-machines/kubectl-machines/pkg/manifest"
 	"github.com/kubectl-machines/kubectl-machines/pkg/plan"
 )
 
@@ -86,7 +87,9 @@ func (s *source) load(args []string) (*clusterfile.Cluster, error) {
 	case s.file != "" && hasHost:
 		return nil, cli.UsageError(s.command, errors.New("give either -f or a host"))
 	case s.file != "":
-		s.env.Report.Amend = withFile(s.command.Root(), s.file)
+		if s.file != manifest.Stdin { // A pasted command with `-f -` would wait for the keyboard.
+			s.env.Report.Amend = withFile(s.command.Root(), s.file)
+		}
 		return clusterfile.Load(s.file, s.env.In)
 	case hasHost:
 		return oneHost(s.command, args, s.local)
