@@ -136,8 +136,8 @@ func (i identity) apiServers() Hosts {
 func (i identity) state(answers Answers) State {
 	if !i.mayBeOurs() {
 		state := i.withoutControlPlane(answers)
-		for _, h := range i.hostsWithCA.Where(i.hasOtherMarker) {
-			state.Warnings = []string{calledOtherwise(h, h.Facts.Marker.Cluster)}
+		if others := i.hostsWithCA.Where(i.hasOtherMarker); len(others) > 0 {
+			state.Warnings = []string{calledOtherwise(others[0], others[0].Facts.Marker.Cluster)}
 		}
 		return state
 	}

@@ -115,22 +115,19 @@ func storeOf(file *clusterfile.Cluster) (backup.Store, error) {
 	return backup.NewStore(file.Path(file.Backups.To), file.Backups.S3)
 }
 
-// ListBackupsIn returns the cluster's archives in a bucket or a directory of this computer, whatever the file says.
-func ListBackupsIn(ctx context.Context, session *cluster.Session, spec cluster.Spec, place string) ([]backup.Stored, error) {
-	ctx, cancel := context.WithTimeout(ctx, session.Timeout)
-	defer cancel()
-	store, err := backup.NewStore(homedir.Expand(place), spec.File.Backups.S3Settings())
-	if err != nil {
-		return nil, err
-	}
-	return backup.List(ctx, store, spec.File.Name)
-}
-
-// ListBackups returns the cluster's archives. It looks at hosts only if the archives are on a mount of theirs.
-func ListBackups(ctx context.Context, session *cluster.Session, spec cluster.Spec) ([]backup.Stored, error) {
+// ListBackups returns the cluster's archives in a bucket or a directory of this computer, or else where the file says.
+// It looks at hosts only if the archives are on a mount of theirs.
+func ListBackups(ctx context.Context, session *cluster.Session, spec cluster.Spec, place string) ([]backup.Stored, error) {
 	ctx, cancel := context.WithTimeout(ctx, session.Timeout)
 	defer cancel()
 	file := spec.File
+	if place != "" {
+		store, err := backup.NewStore(homedir.Expand(place), file.Backups.S3Settings())
+		if err != nil {
+			return nil, err
+		}
+		return backup.List(ctx, store, file.Name)
+	}
 	if file.Backups == nil {
 		return nil, plan.Failf(reason.InvalidFile, "the file has no backups section, which says where the archives are").
 			Thenf("give --to, or add one; `kubectl machines backup create --help` has an example")

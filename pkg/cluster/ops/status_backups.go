@@ -37,7 +37,7 @@ func observeBackups(ctx context.Context, session *cluster.Session, spec cluster.
 	if spec.File.Backups != nil && !spec.File.Backups.IsScheduled() {
 		bounded, cancel := context.WithTimeout(ctx, 20*time.Second)
 		defer cancel()
-		seen.listed, seen.listErr = ListBackups(bounded, session, spec)
+		seen.listed, seen.listErr = ListBackups(bounded, session, spec, "")
 	}
 	return seen
 }

@@ -71,15 +71,9 @@ It reads the bucket or directory of the file's backups section, so it works when
   kubectl machines backup list -f cluster.yaml --to ~/backups`,
 	}
 	to := command.Flags().String("to", "", "The `DIR|s3://BUCKET/PREFIX` that the archives went to, in place of the file's")
-	list := func(ctx context.Context, session *cluster.Session, spec cluster.Spec) ([]backup.Stored, error) {
-		if *to != "" {
-			return ops.ListBackupsIn(ctx, session, spec, *to)
-		}
-		return ops.ListBackups(ctx, session, spec)
-	}
 	listing := cli.NewListing(env, command)
 	return newSource(env, command, cli.NewSSHFlags(env, command)).withSpec(func(ctx context.Context, session *cluster.Session, spec cluster.Spec) error {
-		archives, err := list(ctx, session, spec)
+		archives, err := ops.ListBackups(ctx, session, spec, *to)
 		if err != nil {
 			return err
 		}
