@@ -5,8 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"io"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -100,16 +98,12 @@ func TestBadReviewsAreRefusedCleanly(t *testing.T) {
 	const review = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview"`
 	for path := range strings.FieldsSeq("/machines/intent /machines/strip /machines/authority /bindings /exports /crds") {
 		for _, body := range []string{"", "{", "[]", review + "}", review + `,"request":{"operation":"UPDATE","object":{}}}`, strings.Repeat(" ", 8<<20), strings.Repeat("[", 1<<20)} {
-			request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL(path), strings.NewReader(body))
-			request.Header.Set("Content-Type", "application/json")
-			response, err := server.Client(chain).Do(request)
+			answer, err := c.post(server.Client(chain), server.URL(path), body)
 			if err != nil && len(body) > 7<<20 {
 				continue // The server may hang up while the rest is still being sent.
 			}
 			testenv.Must(t, err)
-			answer, _ := io.ReadAll(response.Body)
-			testenv.Must(t, response.Body.Close())
-			testenv.Contains(t, string(answer), `"allowed":false`)
+			testenv.Contains(t, answer.text, `"allowed":false`)
 		}
 	}
 	testenv.Contains(t, server.Fetch(server.Metrics+"/metrics"), "controller_runtime_webhook_panics_total 0")

@@ -2,6 +2,8 @@ package webhook_test
 
 import (
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"path/filepath"
 	"strings"
@@ -100,4 +102,23 @@ func (c *cluster) refuses(o *object, patch string, parts ...string) {
 	_, err := c.TryMerge(o, patch)
 	testenv.Contains(c.T, fmt.Sprint(err), parts...)
 	testenv.Lacks(c.T, fmt.Sprint(err), "secret-value", "cx22")
+}
+
+// reply is the server's answer to a review, and whether it gives up the connection after that.
+type reply struct {
+	text   string
+	closes bool
+}
+
+// post sends a review straight to the server.
+func (c *cluster) post(sender *http.Client, url, review string) (reply, error) {
+	request, _ := http.NewRequestWithContext(c.T.Context(), http.MethodPost, url, strings.NewReader(review))
+	request.Header.Set("Content-Type", "application/json")
+	response, err := sender.Do(request)
+	if err != nil {
+		return reply{}, err
+	}
+	text, _ := io.ReadAll(response.Body)
+	testenv.Must(c.T, response.Body.Close())
+	return reply{text: string(text), closes: response.Close}, nil
 }

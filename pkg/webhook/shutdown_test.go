@@ -1,8 +1,6 @@
 package webhook_test
 
 import (
-	"io"
-	"net/http"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,14 +15,10 @@ func TestAStoppingServerAnswersAndKeepsNoConnection(t *testing.T) {
 	client := server.Client(c.WebhookStore().Bundle())
 	keepsConnection := func(path string) bool {
 		const review = `{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"a"}}`
-		request, _ := http.NewRequestWithContext(t.Context(), http.MethodPost, server.URL(path), strings.NewReader(review))
-		request.Header.Set("Content-Type", "application/json")
-		response, err := client.Do(request)
+		answer, err := c.post(client, server.URL(path), review)
 		testenv.Must(t, err)
-		answer, _ := io.ReadAll(response.Body)
-		testenv.Must(t, response.Body.Close())
-		testenv.Contains(t, string(answer), `"uid":"a"`)
-		return !response.Close
+		testenv.Contains(t, answer.text, `"uid":"a"`)
+		return !answer.closes
 	}
 	testenv.Equal(t, "a running server keeps the connection", keepsConnection("/crds"), true)
 
