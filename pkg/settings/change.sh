@@ -101,6 +101,8 @@ restart_kubelet() {
 	systemctl restart kubelet
 	run=$(kubelet_run)
 	if until_done 120 kubelet_has_decided && ! until_done 5 kubelet_has_ended; then return; fi
+	# The journal may not have taken in its last lines yet.
+	journalctl --sync || :
 	journalctl --quiet --output cat --lines 4 "_SYSTEMD_INVOCATION_ID=$run"
 	fail 'the kubelet does not stay up'
 }
@@ -146,8 +148,12 @@ has_settled() {
 	done
 	current=$(running "$1" | head -n 1)
 	if [ "$current" ] && is_awaited "$current" && is_healthy "$1" && sleep 3 && [ "$(running "$1")" = "$current" ]; then came_back=yes; fi
-	[ "$came_back" ] || [ $starts -ge 3 ]
+	[ "$came_back" ] || keeps_crashing
 }
+
+keeps_crashing() { [ $starts -ge 3 ]; }
+
+cause_of() { if keeps_crashing; then crash_words "$1"; else last_words "$1"; fi; }
 
 # await_pod COMPONENT ends the containers for which is_awaited is false, and waits for a healthy one for which it is true.
 await_pod() {
@@ -158,7 +164,7 @@ await_pod() {
 		[ $starts -gt 0 ] || systemctl restart kubelet
 		until_done 240 has_settled "$1" || :
 	fi
-	[ "$came_back" ] || fail "$(last_words "$1")
+	[ "$came_back" ] || fail "$(cause_of "$1")
 $1 does not come back"
 	[ "$1" != etcd ] || within 240 'the API server is ready' ready
 }

@@ -56,11 +56,25 @@ within() {
 	until_done "$limit" "$@" || fail "gave up waiting until $what"
 }
 
-# last_words COMPONENT prints the end of its latest log.
-last_words() {
-	log=$(ls -t /var/log/pods/kube-system_"$1"-*/"$1"/*.log 2>/dev/null | head -n 1)
-	[ ! "$log" ] || tail -n 8 "$log" | cut -d' ' -f4-
+# logs_of COMPONENT prints the paths of the logs of its latest pod, with the newest last.
+logs_of() {
+	newest=$(ls -t /var/log/pods/kube-system_"$1"-*/"$1"/*.log 2>/dev/null | head -n 1)
+	[ ! "$newest" ] || ls -tr "${newest%/*}"/*.log 2>/dev/null
 }
+
+# end_of_log prints the end of the first log that stdin names, and that the kubelet has not removed meanwhile.
+end_of_log() {
+	while read -r log; do
+		! tail -n 8 "$log" 2>/dev/null || break
+	done | cut -d' ' -f4-
+}
+
+# last_words COMPONENT prints the end of its latest log.
+last_words() { logs_of "$1" | tail -n 1 | end_of_log; }
+
+# crash_words COMPONENT prefers the log before that one, since the latest container may not have come to its fault yet.
+# The kubelet removes that log only once the latest has ended too.
+crash_words() { logs_of "$1" | tail -n 2 | end_of_log; }
 
 # ends_within SECONDS PID
 ends_within() {
