@@ -76,8 +76,9 @@ func (c haCluster) turnOnLoginAndAudit(t *testing.T) {
 	c.writeLoginAndAudit("v1.33.4")
 	testenv.Contains(t, c.Try("machines cluster status -f cluster.yaml").Exits(1).Stdout, "apiServer.args.audit-log-path")
 	c.losesNoRequest(apply).Says("restart kube-apiserver", "apiServer.args.audit-log-maxsize", "from (not set) to 100")
-	c.Settled(apply)
 	c.logsInAndAudits(c.nodes...)
+	c.becomesHealthy()
+	c.Settled(apply)
 }
 
 func (c haCluster) manifests() (all []string) {
@@ -94,8 +95,8 @@ func (c haCluster) rollBackArgument(t *testing.T) {
 	testenv.Equal(t, "the manifests and kubeadm's config", c.manifests(), before)
 	c.writeFile("v1.33.4", loginAndAudit)
 	c.Change(apply).Exits(0)
-	c.Settled(apply)
 	c.becomesHealthy()
+	c.Settled(apply)
 }
 
 func (c haCluster) rollBackUnattended(t *testing.T) {

@@ -65,8 +65,15 @@ roll_back() {
 	case $part in
 	containerd) systemctl daemon-reload && restart_containerd ;;
 	kubelet) restart_kubelet ;;
-	*) await_old_pod "$part" ;;
+	*) roll_back_component "$part" ;;
 	esac
+}
+
+# The kubelet remembers the failed pod's back-off, which would draw out the next try of that manifest to minutes.
+# After an outage of its API server, it may also take a minute to report its Node as ready. A restart ends both.
+roll_back_component() {
+	await_old_pod "$1"
+	restart_kubelet
 }
 
 # can_pull REPOSITORY tries the pause image, which is the smallest that every host needs.

@@ -46,6 +46,7 @@ func TestARollbackQuotesARunThatHasComeToItsFault(t *testing.T) {
 			h := stubhost.New(t)
 			h.Link("ls")
 			h.Stub("ctr", crashLoop)
+			h.Stub("systemctl", `[ "$1" != restart ] || cp `+manifestPath+` /run/at-restart-of-$2`)
 			h.Write(manifestPath, manifest)
 			writeLog(h, "old", 0, "2026-01-01T00:00:00Z stderr F shutting down\n")
 			for run, text := range logs {
@@ -54,6 +55,7 @@ func TestARollbackQuotesARunThatHasComeToItsFault(t *testing.T) {
 			err := badFlag(t).Run(t.Context(), h.Handle())
 			testenv.Contains(t, fmt.Sprint(err), "starting\nunknown flag\nkube-apiserver does not come back\nkube-apiserver has its old settings again")
 			testenv.Equal(t, "the manifest", h.Read(manifestPath), manifest)
+			testenv.Equal(t, "the manifest when the kubelet restarts", h.Read("/run/at-restart-of-kubelet"), manifest)
 		})
 	}
 }

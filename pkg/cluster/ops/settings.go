@@ -203,6 +203,10 @@ func (a *apply) settingsTurn(h *cluster.Host, seen hostSettings) turn {
 		t.before = a.othersServe(h)
 		a.warnOfAPIOutage(slices.ContainsFunc(seen.changes, func(change settings.Change) bool { return change.Part == string(kubeadm.Etcd) }))
 	}
+	if t.stopsAPI && h.Node != nil && node.NotReady(h.Node) == "" {
+		// A control plane's kubelet talks to its own API server, so a slow restart of that makes the Node not ready.
+		t.after = func(ctx context.Context) error { return node.Await(ctx, a.session.API(), h.NodeName, node.NotReady) }
+	}
 	return t
 }
 
