@@ -60,7 +60,24 @@ func newLabUser(t testing.TB) *User {
 	if Dir() == "" {
 		t.Skip("needs the lab, as e2e/lab/README.md says")
 	}
-	return NewUser(t)
+	u := NewUser(t)
+	t.Cleanup(func() {
+		if t.Failed() {
+			t.Log("the lab at the end:\n", u.describe())
+		}
+	})
+	return u
+}
+
+// describe returns what tells a fault of the plugin from a full disk or a pod that cannot start. The hosts are gone after the test.
+func (u *User) describe() string {
+	const ask = `df -h "$LAB_DIR"
+ask() { kubectl --request-timeout=10s "$@"; }
+ask get nodes && ask get pods -A -o wide && ask get events -A --field-selector type=Warning --sort-by=lastTimestamp | tail -n 25`
+	command := exec.Command("sh", "-c", ask) //nolint:noctx // The test's context has ended.
+	command.Env = u.Program("sh").Env
+	output, _ := command.CombinedOutput() // The output tells.
+	return string(output)
 }
 
 // StartAfterReboots does a machine's firmware's part until the test ends: a host that reboots only stops.
