@@ -86,6 +86,8 @@ type apply struct {
 	lastTask map[*cluster.Host]*plan.Task
 	// serving are the control planes that serve before any joins. A Node's own HAProxy starts with these.
 	serving endpoint.Backends
+	// dnsReplaced are the tasks after which CoreDNS has new pods, if its image moves.
+	dnsReplaced []*plan.Task
 }
 
 func planApply(session *cluster.Session, spec cluster.Spec, seen applyState) (*plan.Plan, error) {

@@ -56,13 +56,13 @@ func dnsPods(ctx context.Context, client *kube.Client) ([]*corev1.Pod, error) {
 }
 
 // planDNSSpread keeps the loss of one host from taking DNS from a cluster with several control planes.
-// kubeadm starts both pods while there is only one Node, and the scheduler never moves them.
+// kubeadm starts both pods while there is only one Node, and a rollout may crowd them too. The scheduler never moves them.
 func (a *apply) planDNSSpread(needs ...*plan.Task) {
 	if len(a.state.Hosts.ControlPlanes()) < 2 || lacksPodNetwork(a.spec, a.state) {
 		return
 	}
 	grows := a.state.Hosts.ControlPlanes().Any(a.joins)
-	if !grows && crowdedDNSPod(a.seen.dns.pods, a.state.Nodes) == nil {
+	if !grows && len(a.dnsReplaced) == 0 && crowdedDNSPod(a.seen.dns.pods, a.state.Nodes) == nil {
 		return
 	}
 	a.plan.Add("Spread DNS", &plan.Task{

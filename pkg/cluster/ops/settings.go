@@ -172,6 +172,9 @@ func (a *apply) planSettings(recorded *plan.Task) []*plan.Task {
 	gate := append(plan.NonNil(recorded), copies...)
 	r := rolling{action: plan.Update, stage: "Change the settings of", afterFirst: a.storeSettingsTask(joined, gate)}
 	tasks := a.planRolling(r, turns, gate...)
+	if r.afterFirst != nil && a.seen.dns.found && a.state.Cluster.Config.ImageRepository != a.wanted.Config.ImageRepository {
+		a.dnsReplaced = slices.Clone(tasks)
+	}
 	ended := a.endSettingsTask(joined, slices.Concat(gate, tasks))
 	a.plan.Add("Record the settings", ended)
 	return append(tasks, ended)

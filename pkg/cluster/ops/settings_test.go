@@ -4,6 +4,7 @@ import (
 	"crypto/x509"
 	"fmt"
 	"slices"
+	"strings"
 	"testing"
 
 	corev1 "k8s.io/api/core/v1"
@@ -29,7 +30,7 @@ func (s *scene) withFlag() *scene {
 
 // applySettings is apply with the hosts' settings compared. The named API servers are not ready.
 func (s *scene) applySettings(down ...string) (*plan.Plan, error) {
-	seen := applyState{State: s.state(), settings: settingsState{hosts: map[string]hostSettings{}}}
+	seen := applyState{State: s.state(), dns: dnsState{found: true}, settings: settingsState{hosts: map[string]hostSettings{}}}
 	d := newDraft(&cluster.Session{}, s.spec, seen.State)
 	d.wanted = withFileSettings(d.wanted, s.spec, seen.State)
 	for _, h := range seen.Hosts {
@@ -46,6 +47,15 @@ func TestSettingsAreStoredOnceOneHostHasPassedAndJoinsWaitForThem(t *testing.T) 
 	equal(t, "the plan", outline(s.applySettings()), "update ConfigMap, update cp1, update ConfigMap, update cp2, update cp3, update ConfigMap, join w1")
 	equal(t, "the plan with a broken host", outline(s.applySettings("cp3")), "update ConfigMap, update cp3, update ConfigMap, update cp1, update cp2, update ConfigMap, join w1")
 	contains(t, fmt.Sprint(s.status().Problems), "it differs from the file in apiServer.args.event-ttl")
+}
+
+func TestDNSIsWaitedForAndSpreadOnlyAfterItsImageHasMoved(t *testing.T) {
+	s := newScene(t, "cp1", "cp2", "cp3").joined("cp1", "cp2", "cp3").withFlag()
+	s.spec.File.Network.CNI = "flannel"
+	equal(t, "a new flag touches DNS", strings.Contains(outline(s.applySettings()), "Deployment"), false)
+	s.spec.Settings.ControlPlane.ImageRepository = "mirror.example.com"
+	contains(t, outline(s.applySettings()), "wait Deployment, update Deployment")
+	contains(t, outline(s.off("cp3").applySettings()), "wait Deployment skipped, update Deployment skipped")
 }
 
 func TestNoAPIServerRestartsWhileAnotherControlPlaneIsDown(t *testing.T) {

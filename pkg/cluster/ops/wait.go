@@ -27,8 +27,9 @@ func (a *apply) planWaits(initialized *plan.Task) (dns *plan.Task) {
 		a.findings.Warnf("with network.cni set to none, the Nodes and DNS are ready only once you have installed a pod network")
 		return nil
 	}
-	if a.state.Phase.IsNew() || a.seen.dns.fault != nil || a.spec.Restores && a.seen.dns.found {
-		dns = a.dnsWait(initialized)
+	startsAnew := a.state.Phase.IsNew() || a.spec.Restores && a.seen.dns.found || len(a.dnsReplaced) > 0
+	if startsAnew || a.seen.dns.fault != nil {
+		dns = a.dnsWait(append(plan.NonNil(initialized), a.dnsReplaced...)...)
 	}
 	a.plan.Add("Wait", append(a.nodeWaits(initialized), dns)...)
 	return dns
