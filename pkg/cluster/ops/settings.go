@@ -173,7 +173,7 @@ func (a *apply) planSettings(recorded *plan.Task) []*plan.Task {
 	r := rolling{action: plan.Update, stage: "Change the settings of", afterFirst: a.storeSettingsTask(joined, gate)}
 	tasks := a.planRolling(r, turns, gate...)
 	if r.afterFirst != nil && a.seen.dns.found && a.state.Cluster.Config.ImageRepository != a.wanted.Config.ImageRepository {
-		a.dnsReplaced = slices.Clone(tasks)
+		a.dnsReplaced = tasks
 	}
 	ended := a.endSettingsTask(joined, slices.Concat(gate, tasks))
 	a.plan.Add("Record the settings", ended)
@@ -206,7 +206,7 @@ func (a *apply) settingsTurn(h *cluster.Host, seen hostSettings) turn {
 		t.before = a.othersServe(h)
 		a.warnOfAPIOutage(slices.ContainsFunc(seen.changes, func(change settings.Change) bool { return change.Part == string(kubeadm.Etcd) }))
 	}
-	if t.stopsAPI && h.Node != nil && node.NotReady(h.Node) == "" {
+	if t.stopsAPI && node.NotReady(h.Node) == "" {
 		// A control plane's kubelet talks to its own API server, so a slow restart of that makes the Node not ready.
 		t.after = func(ctx context.Context) error { return node.Await(ctx, a.session.API(), h.NodeName, node.NotReady) }
 	}
